@@ -1,0 +1,1 @@
+"""Drivers that reproduce the manual's tables and figures: `python -m experiments.<name>`."""

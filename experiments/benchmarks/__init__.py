@@ -1,0 +1,1 @@
+"""Timings beside peer libraries: `python -m experiments.benchmarks.<name>`."""

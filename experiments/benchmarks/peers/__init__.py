@@ -1,0 +1,1 @@
+"""Scripts that run in a peer library's own environment. They do not import rljax."""

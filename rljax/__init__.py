@@ -1,0 +1,19 @@
+"""Reinforcement learning and optimal control in JAX.
+
+Problems, algorithms and policies are pytrees, and everything done to them is a pure function.
+"""
+
+from rljax import dp, testing
+from rljax.core import fields, schedules
+from rljax.core.algorithm import unroll
+from rljax.core.checks import ConvergenceError
+from rljax.core.env import Env
+from rljax.core.exploration import EpsilonGreedy
+from rljax.core.mdp import MDP
+from rljax.core.spaces import Box, Discrete
+from rljax.core.struct import struct
+from rljax.deep import *
+from rljax.dp import solve
+from rljax.envs import make
+from rljax.runs import *
+from rljax.tabular import *

@@ -1,0 +1,251 @@
+"""Finite Markov decision processes, which solvers read as tables and learners run as environments."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from rljax.core import mdp_tables
+from rljax.core.environment import Step
+from rljax.core.gymnasium_tables import read_gymnasium
+from rljax.core.random import as_key, bulk_key
+from rljax.core.spaces import Discrete
+from rljax.core.struct import check_names, struct
+from rljax.core.tables import pick, read
+
+
+class MDPState(NamedTuple):
+    """Where an episode of an MDP stands: the integer state, and the number of steps taken."""
+
+    state: jax.Array
+    time: jax.Array
+
+
+@struct
+class MDP:
+    """A finite MDP, or a batch of them on the leading axes of every field.
+
+    Build one with a `from_` constructor, and change it with `replace`. Tables with one entry per
+    outcome are [..., S, A, S] when dense and [..., K, A, S] when sparse.
+
+    Attributes:
+        probabilities: The chance of each outcome.
+        successors: The state that each outcome leads to. None when dense.
+        terminated: Whether, or with what chance, each outcome ends the episode. None if none does.
+        outcome_rewards: The reward of each outcome. None if it depends on the pair (s, a) alone.
+        rewards: The expected reward, [..., S, A].
+        mask: The allowed actions, [..., S, A]. None if all are.
+        initial: The law of the first state, [..., S].
+        time_limit: The steps after which an episode is truncated. Solvers ignore it.
+        ending: The chance that the episode ends, [..., S, A]. Derived.
+        branching: The most outcomes that any pair has. Derived.
+        initial_cdf: The running sum of `initial`. Derived.
+    """
+
+    probabilities: jax.Array
+    successors: jax.Array | None
+    terminated: jax.Array | None
+    outcome_rewards: jax.Array | None
+    rewards: jax.Array
+    mask: jax.Array | None
+    initial: jax.Array
+    discount: jax.Array
+    time_limit: jax.Array
+    ending: jax.Array
+    branching: jax.Array
+    initial_cdf: jax.Array
+
+    @staticmethod
+    def from_dense(
+        probabilities: Any,
+        rewards: Any,
+        discount: Any = 0.99,
+        *,
+        mask: Any = None,
+        initial: Any = None,
+        terminated: Any = None,
+        terminal_states: Any = None,
+        time_limit: Any = 200,
+    ) -> "MDP":
+        """An MDP from full tables. Leading axes broadcast against each other, as a batch.
+
+        Args:
+            probabilities: [..., S, A, S]. The rows of allowed actions sum to 1.
+            rewards: [..., S, A], or [..., S, A, S] for one per outcome.
+            discount: A number in [0, 1], or a batch of them.
+            mask: bool [..., S, A], true for allowed actions. What the others hold is ignored.
+            initial: [..., S]. Uniform over the states that are not terminal, by default.
+            terminated: [..., S, A, S], true for the outcomes that end the episode, or their chance
+                of doing so.
+            terminal_states: bool [..., S]. Reaching one ends the episode, and its value is 0.
+            time_limit: The steps after which an episode is truncated.
+
+        >>> mdp = MDP.from_dense([[[1.0]]], [[1.0]], discount=[0.5, 0.9])
+        >>> mdp.batch_shape, mdp.num_states, mdp.num_actions
+        ((2,), 1, 1)
+        """
+        episode = {"discount": discount, "initial": initial, "time_limit": time_limit}
+        tables = (None, probabilities, rewards, mask, terminated, terminal_states)
+        return MDP(**mdp_tables.build(*tables, **episode))
+
+    @staticmethod
+    def from_sparse(
+        successors: Any,
+        probabilities: Any,
+        rewards: Any,
+        discount: Any = 0.99,
+        *,
+        mask: Any = None,
+        initial: Any = None,
+        terminated: Any = None,
+        terminal_states: Any = None,
+        time_limit: Any = 200,
+    ) -> "MDP":
+        """An MDP in which each action has at most K outcomes. It is never made dense.
+
+        `successors` and `probabilities` are [..., S, A, K]. Successors may repeat; pad short rows
+        with probability 0. The rest is as in `from_dense`, with K in place of the last S.
+        """
+        episode = {"discount": discount, "initial": initial, "time_limit": time_limit}
+        tables = (successors, probabilities, rewards, mask, terminated, terminal_states)
+        if successors is None:
+            raise TypeError("successors must be an integer array [..., S, A, K], not None.")
+        return MDP(**mdp_tables.build(*tables, **episode))
+
+    @staticmethod
+    def from_gymnasium(env: Any, discount: Any = 0.99, *, time_limit: Any = None) -> "MDP":
+        """The sparse MDP of a Gymnasium environment that lists its table, such as Taxi-v4.
+
+        States keep their numbers. The time limit is Gymnasium's if it has one, and otherwise 200.
+        """
+        tables = read_gymnasium(env)
+        if time_limit is not None:
+            tables["time_limit"] = time_limit
+        return MDP.from_sparse(**tables, discount=discount)
+
+    def replace(self, **changes: Any) -> "MDP":
+        """A checked copy with some of the constructor's arguments changed, in its layout."""
+        episode = {name: getattr(self, name) for name in ("discount", "initial", "time_limit")}
+        tables = ["probabilities", "rewards", "mask", "terminated", "terminal_states"]
+        check_names("MDP", changes, [*episode, *tables, *["successors"] * self.is_sparse])
+        if changes.keys() <= episode.keys():
+            return MDP(**mdp_tables.with_episode(vars(self), **episode | changes))
+        return MDP(**mdp_tables.build(**mdp_tables.arguments(vars(self)) | episode | changes))
+
+    def __getitem__(self, index: Any) -> "MDP":
+        """Members of a batch."""
+        index = index if isinstance(index, tuple) else (index,)
+        members = jnp.arange(self.discount.size).reshape(self.batch_shape)[index]
+        rank = len(self.batch_shape)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[rank:])[members], self)
+
+    __iter__ = None  # JAX clamps indices, so iterating by index would never end.
+
+    def __repr__(self) -> str:
+        if not hasattr(self.rewards, "shape"):
+            return f"MDP({dataclasses.asdict(self)})"
+        batch = f", batch_shape={self.batch_shape}" if self.batch_shape else ""
+        form = "sparse" if self.is_sparse else "dense"
+        return f"MDP({form}, num_states={self.num_states}, num_actions={self.num_actions}{batch})"
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the outcomes are listed by successor."""
+        return self.successors is not None
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading axes that every field has."""
+        return self.rewards.shape[:-2]
+
+    @property
+    def num_states(self) -> int:
+        """S."""
+        return self.rewards.shape[-2]
+
+    @property
+    def num_actions(self) -> int:
+        """A."""
+        return self.rewards.shape[-1]
+
+    @property
+    def action_space(self) -> Discrete:
+        """The actions."""
+        return Discrete(self.num_actions)
+
+    @property
+    def observation_space(self) -> Discrete:
+        """The states, which are observed as they are."""
+        return Discrete(self.num_states)
+
+    def action_mask(self, state: Any) -> jax.Array:
+        """The allowed actions, bool [A], in an integer state or an `MDPState`."""
+        if self.mask is None:
+            return jnp.ones(self.num_actions, bool)
+        return read(self.mask, state.state if isinstance(state, MDPState) else state)
+
+    def mask_lookup(self) -> Any:
+        """For policies to keep: a pytree `(observation, state) -> mask`, or None if no masks."""
+        return None if self.mask is None else jax.tree_util.Partial(_mask_row, self.mask)
+
+    def reset(self, key: jax.Array) -> tuple[jax.Array, MDPState]:
+        """The first observation and state of an episode."""
+        if self.batch_shape:
+            raise ValueError(
+                f"This is a batch of MDPs, of shape {self.batch_shape}, and an episode runs in one. "
+                "Take a member with mdp[i], or use jax.vmap."
+            )
+        state = self._start(jax.random.uniform(as_key(key)))
+        return state, MDPState(state, jnp.int32(0))
+
+    def noise(self, key: jax.Array, n: int) -> tuple[jax.Array, ...]:
+        """Uniform numbers for `n` steps: for the outcome, its ending, and the next start."""
+        return tuple(jax.random.uniform(bulk_key(k), (n,)) for k in jax.random.split(key, 3))
+
+    def step(self, state: Any, action: Any, noise: Any) -> Step:
+        """Take an action, using one entry of `noise` or a key, and reset if the episode ends.
+
+        `state` is an `MDPState` or an integer. An action that is not allowed earns NaN.
+        """
+        if not isinstance(noise, tuple):
+            noise = tuple(x[0] for x in self.noise(noise, 1))
+        here, time = state if isinstance(state, MDPState) else (state, jnp.int32(0))
+        action = jnp.asarray(action)
+        if action.shape or jnp.issubdtype(action.dtype, jnp.floating):
+            raise TypeError(f"An MDP takes one integer action, not {action.dtype}{action.shape}.")
+
+        def entry(table: jax.Array, outcome: Any) -> jax.Array:
+            order = (outcome, action, here) if self.is_sparse else (here, action, outcome)
+            return read(table, *order)
+
+        outcome = pick(entry(self.probabilities, None), noise[0])
+        reached = outcome if self.successors is None else entry(self.successors, outcome)
+        if self.outcome_rewards is None:
+            reward = read(self.rewards, here, action)
+        else:
+            reward = entry(self.outcome_rewards, outcome)
+        allowed = (action >= 0) & (action < self.num_actions)
+        if self.mask is not None:
+            allowed &= read(self.mask, here, action)
+        terminated = jnp.asarray(False)
+        if self.terminated is not None:
+            chance = entry(self.terminated, outcome)
+            terminated = chance if chance.dtype == bool else noise[1] < chance
+
+        truncated = time + 1 >= self.time_limit
+        following = jax.lax.cond(
+            terminated | truncated,
+            lambda: MDPState(self._start(noise[2]), jnp.int32(0)),
+            lambda: MDPState(reached, time + 1),
+        )
+        info = {"final_observation": reached, "final_action_mask": self.action_mask(reached)}
+        reward = jnp.where(allowed, reward, jnp.nan)
+        return Step(following.state, following, reward, terminated, truncated, info)
+
+    def _start(self, uniform: jax.Array) -> jax.Array:
+        return jnp.searchsorted(self.initial_cdf, uniform, side="right").astype(jnp.int32)
+
+
+def _mask_row(mask: jax.Array, observation: Any, state: Any) -> jax.Array:
+    return mask[observation]

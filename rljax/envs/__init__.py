@@ -1,0 +1,5 @@
+"""Environments by name."""
+
+from rljax.envs.registry import make, names
+
+__all__ = ["make", "names"]

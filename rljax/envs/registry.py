@@ -1,0 +1,40 @@
+"""`make`: environments by name, gymnax's and the library's own."""
+
+import pkgutil
+from typing import Any
+
+from rljax.core import gymnax_support
+from rljax.core.checks import unknown
+from rljax.core.env import Env
+
+# Named by path, so that gymnax is imported only when one is made. They take precedence over gymnax's.
+_OWN = {
+    "MountainCarContinuous-v0": "rljax.envs.mountain_car:ContinuousMountainCar",
+}
+
+
+def names() -> list[str]:
+    """Every name that `make` accepts, those added with `gymnax.register` included."""
+    import gymnax
+
+    return sorted({*gymnax.registered_envs, *_OWN})
+
+
+def make(name: str, discount: Any = 0.99, **settings: Any) -> Env:
+    """The environment of this name.
+
+    Args:
+        settings: `time_limit`, any of the environment's parameters, or any keyword of its
+            constructor.
+
+    >>> make("CartPole-v1", masscart=2).params.total_mass
+    2.1
+    """
+    import gymnax
+
+    if name not in names():
+        raise ValueError(unknown("environment", name, names()))
+    gymnax_env = pkgutil.resolve_name(_OWN[name])() if name in _OWN else gymnax.make(name)[0]
+    # A factory may have passed keywords of its own, which building anew would lose.
+    can_rebuild = name in _OWN or gymnax_support.is_plain_class(name)
+    return Env(gymnax_env, None, discount, () if can_rebuild else None).replace(**settings)
