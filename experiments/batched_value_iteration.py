@@ -29,7 +29,9 @@ def experiment(quick: bool) -> Report:
     points = 6 if quick else 64
     fire, discount = np.linspace(0, 0.3, points), np.linspace(0.8, 0.99, points)
     with jax.enable_x64():
-        solution = jax.device_get(rljax.dp.value_iteration(forests(fire[:, None], discount), tol=1e-6))
+        solution = jax.device_get(
+            rljax.dp.value_iteration(forests(fire[:, None], discount), tol=1e-6)
+        )
 
     panels = {
         "Value of bare land, times (1 - discount)": solution.values[..., 0] * (1 - discount),

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rljax.core.algorithm import as_algorithm
+from rljax.core.backend import is_key, key_bits
 from rljax.core.environment import Environment
 from rljax.core.rollout import rollout, start_episodes
 
@@ -21,7 +22,7 @@ def check_algorithm(algo: Any, env: Environment, *, iterations: int = 2, tol: fl
     with the length of a run.
     """
     algo = as_algorithm(algo)
-    traces = []
+    traces: list[None] = []
 
     @jax.jit
     def step(algo: Any, state: Any, env: Environment) -> Any:
@@ -87,16 +88,12 @@ def _types(state: Any) -> dict[str, str]:
     }
 
 
-def _is_key(leaf: jax.Array) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
 def _to_host(state: Any) -> Any:
-    return jax.tree.map(lambda x: np.array(jax.random.key_data(x) if _is_key(x) else x), state)
+    return jax.tree.map(lambda x: np.array(key_bits(x)), state)
 
 
 def _from_host(like: jax.Array, data: np.ndarray) -> jax.Array:
-    if _is_key(like):
+    if is_key(like):
         return jax.random.wrap_key_data(jnp.asarray(data), impl=jax.random.key_impl(like))
     return jnp.asarray(data)
 

@@ -1,4 +1,4 @@
-"""`rljax.solve` beside QuantEcon's best method, in float64 to 1e-6. Needs the `benchmarks` extra."""
+"""`rljax.solve` beside QuantEcon's best method, in float64 to 1e-6. Needs `[benchmarks]`."""
 
 import functools
 from collections.abc import Callable
@@ -40,7 +40,7 @@ def sparse(states: int) -> Tables:
 def grid(side: int) -> Tables:
     """Slip 0.1 to each side, and -1 a step until the far corner, which absorbs."""
     moves = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
-    outcomes = moves[(np.arange(4)[:, None] + [0, 1, -1]) % 4]
+    outcomes = moves[(np.arange(4)[:, None] + np.array([0, 1, -1])) % 4]
     cells = np.argwhere(np.ones((side, side)))
     successors = np.clip(cells[:, None, None] + outcomes, 0, side - 1) @ [side, 1]
     rewards = np.full((side**2, 4), -1.0)
@@ -54,13 +54,13 @@ def workloads(quick: bool) -> dict[str, Callable[[], Tables]]:
     if not quick:
         sizes = [(1024, 1000, 100_000, 200), (102, 316, 10_000, 63), (10_240, 3162, 10**6, 632)]
     return {
-        name: functools.partial(*recipe)
+        name: recipe
         for batch, states, sparse_states, side in sizes
         for name, recipe in {
-            f"{batch:,} dense, S=64": (dense, (batch,), 64, 8, 0.95),
-            f"dense, S={states:,}": (dense, (), states, 10, 0.99),
-            f"sparse, S={sparse_states:,}": (sparse, sparse_states),
-            f"grid, {side}×{side}": (grid, side),
+            f"{batch:,} dense, S=64": functools.partial(dense, (batch,), 64, 8, 0.95),
+            f"dense, S={states:,}": functools.partial(dense, (), states, 10, 0.99),
+            f"sparse, S={sparse_states:,}": functools.partial(sparse, sparse_states),
+            f"grid, {side}×{side}": functools.partial(grid, side),
         }.items()
     }
 
@@ -95,13 +95,17 @@ def compare(tables: Tables) -> dict[str, Any]:
         # QuantEcon's values are within epsilon / 2.
         return [p.solve(epsilon=2 * TOL, max_iter=10**6, **options).v for p in problems]
 
-    methods: dict[str, Any] = {f"modified PI, k={k}": {"method": "mpi", "k": k} for k in (5, 20, 50)}
+    methods: dict[str, Any] = {
+        f"modified PI, k={k}": {"method": "mpi", "k": k} for k in (5, 20, 50)
+    }
     if tables.successors is None:
         methods["policy iteration"] = {"method": "pi"}
     repeats = 5 if ours.warm < 0.3 else 1
     timings = {name: measure(functools.partial(peer, **m), repeats) for name, m in methods.items()}
     best = min(timings, key=lambda name: timings[name].warm)
-    np.testing.assert_allclose(np.ravel(timings[best].result), ours.result.values.ravel(), 0, 2 * TOL)
+    np.testing.assert_allclose(
+        np.ravel(timings[best].result), ours.result.values.ravel(), 0, 2 * TOL
+    )
     return {
         "set_up_s": set_up,
         "compile_s": ours.compile,

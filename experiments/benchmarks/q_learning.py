@@ -66,7 +66,9 @@ def scalar_loop(table: tuple[np.ndarray, ...], runs: int, steps: int, rng: Any) 
             action = options[0 if count == 1 else int(rng.random() * count)]
             after, ends = successors[state, action], terminated[state, action]
             future = 0.0 if ends else max(q[after, 0], q[after, 1], q[after, 2], q[after, 3])
-            q[state, action] += RATE * (rewards[state, action] + DISCOUNT * future - q[state, action])
+            q[state, action] += RATE * (
+                rewards[state, action] + DISCOUNT * future - q[state, action]
+            )
             state, time = (START, 0) if ends or time + 1 >= TIME_LIMIT else (after, time + 1)
     return tables
 
@@ -80,11 +82,18 @@ def experiment(quick: bool) -> Report:
     algo = rljax.QLearning(learning_rate=RATE, exploration=rljax.EpsilonGreedy(EPSILON))
     compiled = numba.njit(scalar_loop)
 
-    def row(workload: str, ours: Timing, steps: int, peer: Timing, peer_steps: int) -> dict[str, Any]:
+    def row(
+        workload: str, ours: Timing, steps: int, peer: Timing, peer_steps: int
+    ) -> dict[str, Any]:
         np.testing.assert_allclose(peer.result[:, START].max(-1), OPTIMUM, atol=0.01)
         speed, peer_speed = steps / ours.warm, peer_steps / peer.warm
         speeds = {"steps_per_s": speed, "peer_steps_per_s": peer_speed}
-        return {"workload": workload, "compile_s": ours.compile, **speeds, "speedup": speed / peer_speed}
+        return {
+            "workload": workload,
+            "compile_s": ours.compile,
+            **speeds,
+            "speedup": speed / peer_speed,
+        }
 
     rows, peer_steps = [], 20_000 if quick else 100_000
     loop = measure(lambda: with_gymnasium(peer_steps), 3)
@@ -98,7 +107,10 @@ def experiment(quick: bool) -> Report:
         np.testing.assert_array_equal(ours.result.data["final_return"], -13)
         peers = {
             "NumPy": (measure(lambda: vectorised(table, runs, 10_000), 1), 10_000),
-            "numba": (measure(lambda: compiled(table, runs, steps, np.random.default_rng(0)), 1), steps),
+            "numba": (
+                measure(lambda: compiled(table, runs, steps, np.random.default_rng(0)), 1),
+                steps,
+            ),
         }
         return [
             row(f"{runs:,} runs of {steps:,}, {name}", ours, runs * steps, peer, runs * length)

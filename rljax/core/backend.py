@@ -29,6 +29,16 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def is_key(array: Any) -> bool:
+    """Whether an array holds typed random keys."""
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def key_bits(array: Any) -> Any:
+    """The integers inside typed keys. Any other array is returned as it is."""
+    return jax.random.key_data(array) if is_key(array) else array
+
+
 def size_in_bytes(tree: Any) -> int:
     """The memory that a pytree of arrays, or of their shapes, takes."""
     leaves = [x if hasattr(x, "dtype") else np.asarray(x) for x in jax.tree.leaves(tree)]
@@ -60,7 +70,7 @@ def stored(function: Callable[[], T]) -> T:
     return set_xla_metadata(jax.jit(function)(), inlineable="false") if on_cpu() else function()
 
 
-def as_one_kernel(function: Callable[[], T]) -> T:
+def as_one_kernel(function: Callable[..., T], *tables: Any) -> T:
     """Run `function`, a loop over scalars and short vectors, as one CPU kernel.
 
     XLA's CPU runtime dispatches each operation of a loop body apart, at some 30 ns each, unless
@@ -68,34 +78,36 @@ def as_one_kernel(function: Callable[[], T]) -> T:
     faster for a tabular update. XLA can do that only for code with no library calls, so any other
     function runs as it is. Results are the same, and `vmap` and `grad` work. Return only what is
     needed, because unused results are still computed.
+
+    Args:
+        tables: Passed to `function`, which must update entries of each and return it. They are
+            then never copied. The function closes over all else.
     """
     if not on_cpu():
-        return function()
-    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
+        return function(*tables)
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*tables)
+    shared, arguments = len(closed.consts), [*closed.consts, *jax.tree.leaves(tables)]
 
     def plain(*inputs: Any) -> list[Any]:
-        return jax.core.eval_jaxpr(closed.jaxpr, inputs)
+        return jax.core.eval_jaxpr(closed.jaxpr, inputs[:shared], *inputs[shared:])
 
-    def reading_every_input(*inputs: Any) -> list[Any]:
-        # XLA aborts on a kernel with an input that it has optimised away. The barrier puts these
-        # reads ahead of any update in place, which would otherwise need a copy.
-        probe = jnp.stack([x.ravel()[0].astype(bool) for x in inputs])
-        probe, inputs = jax.lax.optimization_barrier((probe, inputs))
-        return [probe, *plain(*inputs)]
+    # XLA aborts on a kernel with an input that it has optimised away. So a barrier hides which
+    # inputs are constant, and an entry of each is returned, unless that would force a copy.
+    def reading_every_input(*inputs: Any) -> Any:
+        probed = [x for i, x in enumerate(inputs) if i < shared or x.size <= 256]
+        return plain(*inputs), [key_bits(x).ravel()[0] != 0 for x in probed]
 
     # Batching and transposing make scatters, which a kernel cannot hold.
     @jax.custom_jvp
     @jax.custom_batching.sequential_vmap
     def kernel(*inputs: Any) -> list[Any]:
-        outputs = jax.jit(reading_every_input)(*inputs)
+        outputs = jax.jit(reading_every_input)(*jax.lax.optimization_barrier(inputs))
         outputs = set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
-        return jax.lax.optimization_barrier(outputs)[1:]
+        return jax.lax.optimization_barrier(outputs)[0]
 
     kernel.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
-    kinds = [variable.aval for variable in closed.jaxpr.constvars]
-    is_readable = all(x.size and not jnp.issubdtype(x.dtype, jax.dtypes.extended) for x in kinds)
-    fits = kinds and is_readable and _fits_one_kernel(closed.jaxpr)
-    outputs = (kernel if fits else plain)(*closed.consts)
+    fits = min(map(jnp.size, arguments), default=0) > 0 and _fits_one_kernel(closed.jaxpr)
+    outputs = (kernel if fits else plain)(*arguments)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
 
@@ -104,7 +116,8 @@ _KERNEL_PRIMITIVES = frozenset(
     abs add add_any and atan2 bitcast_convert_type broadcast_in_dim ceil clamp closed_call
     concatenate cond convert_element_type copy cos custom_jvp_call div dynamic_slice
     dynamic_update_slice empty empty2 eq exp expm1 floor gather ge gt integer_pow iota is_finite jit
-    le le_to log log1p logistic lt lt_to max min mul ne neg not or pad pow rem reshape rev round
+    le le_to log log1p logistic lt lt_to max min mul ne neg not or pad pow
+    random_bits random_fold_in random_split random_unwrap random_wrap rem reshape rev round
     rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice split
     sqrt square squeeze stack stop_gradient sub tan tanh transpose unstack while xor
     """.split()  # noqa: SIM905
@@ -113,6 +126,7 @@ _KERNEL_PRIMITIVES = frozenset(
 _OPERAND_LIMITS = {
     **dict.fromkeys(("reduce_sum", "reduce_max", "reduce_min", "reduce_and", "reduce_or"), 2048),
     **dict.fromkeys(("argmax", "argmin"), 2048),
+    "cumsum": 64,
     "dot_general": 16,
 }
 

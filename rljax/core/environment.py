@@ -9,7 +9,7 @@ class Step(NamedTuple):
     """The outcome of one action, in gymnax's order.
 
     When the episode has ended, `observation` and `state` already belong to the next one.
-    `info["final_observation"]` and `info["final_action_mask"]` always describe where the action led.
+    `info["final_observation"]` and `info["final_action_mask"]` describe where the action led.
     Both flags may be true: bootstrap unless `terminated`, and cut traces at either.
     """
 

@@ -15,7 +15,7 @@ _GRACE_STEPS = 100_000
 
 
 class Returns(NamedTuple):
-    """The undiscounted return of each episode, and whether it took an action that is not allowed."""
+    """The undiscounted return of each episode, and whether it took a forbidden action."""
 
     returns: jax.Array
     broke_mask: jax.Array

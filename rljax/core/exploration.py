@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from rljax.core.fields import Probability
 from rljax.core.schedules import rate_at
 from rljax.core.struct import struct
-from rljax.core.tables import largest, total
+from rljax.core.tables import fold, total
 
 
-def best_value(values: jax.Array, mask: jax.Array) -> jax.Array:
+def best_value(values: jax.Array, mask: Any) -> jax.Array:
     """The largest value among the allowed actions."""
-    return largest(jnp.where(mask, values, -jnp.inf))
+    # jnp.maximum also tests for NaN, which triples its cost in a scalar loop.
+    return fold(lambda x, y: jnp.where(x > y, x, y), jnp.max, jnp.where(mask, values, -jnp.inf))
 
 
 def _share(chosen: jax.Array, mass: Any) -> jax.Array:
@@ -24,8 +25,9 @@ def _share(chosen: jax.Array, mass: Any) -> jax.Array:
 class EpsilonGreedy:
     """A uniform allowed action with chance `epsilon`, and otherwise a best one. Ties share alike.
 
-    >>> print(EpsilonGreedy(0.3).probabilities(jnp.array([1.0, 0.0, 1.0])).round(2))
-    [0.45 0.1  0.45]
+    >>> chances = EpsilonGreedy(0.3).probabilities(jnp.array([1.0, 0.0, 1.0]))
+    >>> [round(chance, 6) for chance in chances.tolist()]
+    [0.45, 0.1, 0.45]
     """
 
     epsilon: Probability = 0.1

@@ -25,9 +25,13 @@ class Params(dict[str, Any]):
         return Params(self | changes)
 
 
+def _flatten(params: Params) -> tuple[Any, Any]:
+    return [(jax.tree_util.DictKey(n), v) for n, v in params.items()], tuple(params)
+
+
 jax.tree_util.register_pytree_with_keys(
     Params,
-    lambda params: ([(jax.tree_util.DictKey(n), v) for n, v in params.items()], tuple(params)),
+    _flatten,
     lambda names, values: Params(zip(names, values, strict=True)),
 )
 

@@ -17,7 +17,9 @@ def read_gymnasium(env: Any) -> dict[str, Any]:
             'such as gymnasium.make("Taxi-v4").'
         )
     if getattr(inner, "fickle_passenger", False):
-        raise ValueError("Taxi's table leaves out the fickle passenger: use fickle_passenger=False.")
+        raise ValueError(
+            "Taxi's table leaves out the fickle passenger: use fickle_passenger=False."
+        )
     time_limit = None
     while env is not inner:
         name = type(env).__name__

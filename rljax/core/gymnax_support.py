@@ -1,5 +1,6 @@
 """What `Env` has to know about gymnax's objects, and about where they go wrong."""
 
+import copy
 import dataclasses
 import inspect
 import weakref
@@ -10,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rljax.core.backend import is_key, key_bits
 from rljax.core.checks import as_numbers, as_size, is_concrete, require
 
 _instances: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
@@ -22,6 +24,11 @@ def canonical(gymnax_env: Any) -> Any:
             f"Env takes an instance of a gymnax environment, not {gymnax_env!r:.80}. "
             "Use rljax.make for a name, and Env.from_functions for plain functions."
         )
+    if getattr(gymnax_env, "name", "") in _SINGLE_PRECISION and has_standard_step(gymnax_env):
+        gymnax_env = copy.copy(gymnax_env)
+        with jax.enable_x64(False), jax.ensure_compile_time_eval():
+            arrays = {n: x for n, x in vars(gymnax_env).items() if isinstance(x, jax.Array)}
+            vars(gymnax_env).update(jax.tree.map(_narrow, arrays))
     key = _by_value(gymnax_env)
     known = _instances.get(key)
     if known is None or _by_value(known) != key:
@@ -31,7 +38,7 @@ def canonical(gymnax_env: Any) -> Any:
 
 def _by_value(value: Any) -> Any:
     if isinstance(value, np.ndarray | jax.Array) and is_concrete(value):
-        data = jax.random.key_data(value) if _is_key(value) else value  # type: ignore[arg-type]
+        data = key_bits(value)
         return value.shape, str(value.dtype), np.asarray(data).tobytes()
     if isinstance(value, dict):
         return type(value), tuple((name, _by_value(item)) for name, item in value.items())
@@ -42,10 +49,6 @@ def _by_value(value: Any) -> Any:
     if hasattr(value, "step_env") or dataclasses.is_dataclass(value):
         return type(value), _by_value(getattr(value, "__dict__", id(value)))
     return id(value)
-
-
-def _is_key(value: Any) -> bool:
-    return jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 def has_standard_step(gymnax_env: Any) -> bool:
@@ -75,18 +78,26 @@ def unwrapped_state(gymnax_env: Any, state: Any) -> Any:
 def call(gymnax_env: Any, method: str, *arguments: Any) -> Any:
     """Call a method, in single precision if the environment's own code mixes the two."""
     function = getattr(gymnax_env, method)
-    if not jax.config.read("jax_enable_x64") or gymnax_env.name not in _SINGLE_PRECISION:
+    if (
+        not jax.config.read("jax_enable_x64")
+        or getattr(gymnax_env, "name", "") not in _SINGLE_PRECISION
+    ):
         return function(*arguments)
     with jax.enable_x64(False):
         return function(*jax.tree.map(_narrow, arguments))
 
 
-_SINGLE_PRECISION: frozenset[str] = frozenset()
+_SINGLE_PRECISION = {
+    "DiscountingChain-bsuite",
+    "Freeway-MinAtar",
+    "GaussianBandit-misc",
+    "MetaMaze-misc",
+}
 
 
 def _narrow(value: Any) -> Any:
     value = jnp.asarray(value)
-    return value if _is_key(value) else value.astype(jax.dtypes.canonicalize_dtype(value.dtype))
+    return value if is_key(value) else value.astype(jax.dtypes.canonicalize_dtype(value.dtype))
 
 
 def cast_like(tree: Any, example: Any) -> Any:

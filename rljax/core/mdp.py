@@ -1,4 +1,4 @@
-"""Finite Markov decision processes, which solvers read as tables and learners run as environments."""
+"""Finite Markov decision processes: tables to solvers, and environments to learners."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -193,7 +193,7 @@ class MDP:
         """The first observation and state of an episode."""
         if self.batch_shape:
             raise ValueError(
-                f"This is a batch of MDPs, of shape {self.batch_shape}, and an episode runs in one. "
+                f"This is a batch of MDPs, of shape {self.batch_shape}, but a run needs one. "
                 "Take a member with mdp[i], or use jax.vmap."
             )
         state = self._start(jax.random.uniform(as_key(key)))
@@ -201,7 +201,14 @@ class MDP:
 
     def noise(self, key: jax.Array, n: int) -> tuple[jax.Array, ...]:
         """Uniform numbers for `n` steps: for the outcome, its ending, and the next start."""
-        return tuple(jax.random.uniform(bulk_key(k), (n,)) for k in jax.random.split(key, 3))
+        is_random = self.probabilities.shape[0 if self.is_sparse else -1] > 1
+        may_end = self.terminated is not None and self.terminated.dtype != bool
+        return tuple(
+            jax.random.uniform(bulk_key(key), (n,)) if is_needed else jnp.zeros(n)
+            for key, is_needed in zip(
+                jax.random.split(key, 3), (is_random, may_end, True), strict=True
+            )
+        )
 
     def step(self, state: Any, action: Any, noise: Any) -> Step:
         """Take an action, using one entry of `noise` or a key, and reset if the episode ends.

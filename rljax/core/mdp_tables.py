@@ -109,7 +109,7 @@ def require_distribution(name: str, table: Any) -> None:
 def _cdf(law: Any) -> jax.Array:
     # Flat wherever the law is zero, whatever the rounding, so that such a state is never drawn.
     if is_concrete(law):
-        sums = np.cumsum(law, axis=-1, dtype=np.float64)
+        sums: Any = np.cumsum(law, axis=-1, dtype=np.float64)
     else:
         sums = jax.lax.cummax(jnp.where(law > 0, jnp.cumsum(law, -1), 0), axis=law.ndim - 1)
     return jnp.asarray(sums / sums[..., -1:], float)

@@ -16,7 +16,7 @@ _CLIP = 10.0
 class Moments(NamedTuple):
     """The running mean and variance of each entry of a pytree."""
 
-    count: jax.Array
+    samples: jax.Array
     mean: Any
     variance: Any
 
@@ -29,13 +29,13 @@ class Moments(NamedTuple):
     def update(self, batch: Any) -> "Moments":
         """Take in samples on one leading axis."""
         size = len(jax.tree.leaves(batch)[0])
-        new = size / (self.count + size)
+        new = size / (self.samples + size)
 
         def variance(x: jax.Array, mean: jax.Array, old: jax.Array) -> jax.Array:
             return (1 - new) * (old + new * (x.mean(0) - mean) ** 2) + new * x.var(0)
 
         return Moments(
-            self.count + size,
+            self.samples + size,
             jax.tree.map(lambda x, mean: mean + new * (x.mean(0) - mean), batch, self.mean),
             jax.tree.map(variance, batch, self.mean, self.variance),
         )
@@ -91,9 +91,12 @@ class Encoder:
         real = self._real_leaves(observations)
         scaled = iter(real if self.moments is None else self.moments.standardize(real))
         leaves, structure = jax.tree.flatten(observations)
-        return structure.unflatten(
-            jax.nn.one_hot(jnp.ravel(leaf), n) if n else next(scaled)
-            for leaf, n in zip(leaves, self.categories, strict=True)
+        return jax.tree.unflatten(
+            structure,
+            [
+                jax.nn.one_hot(jnp.ravel(leaf), n) if n else next(scaled)
+                for leaf, n in zip(leaves, self.categories, strict=True)
+            ],
         )
 
     def update(self, observations: Any) -> "Encoder":

@@ -200,7 +200,7 @@ def as_policy(policy: Any, env: Environment) -> Policy:
 
 
 def as_policy_table(policy: Any, num_states: int, num_actions: int) -> tuple[Any, bool]:
-    """Check integer actions [..., S] or real probabilities [..., S, A], and say if it is actions."""
+    """Check integer actions [..., S] or probabilities [..., S, A], and say if it is actions."""
     table = as_numbers("policy", policy)
     if table.dtype.kind in "iu" and table.shape[-1:] == (num_states,):
         in_range = (table >= 0) & (table < num_actions)

@@ -5,14 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rljax.core.backend import as_one_kernel, on_cpu
+from rljax.core.backend import as_one_kernel, is_key, on_cpu
 from rljax.core.checks import as_size, is_concrete
 from rljax.core.tables import read, write
 
 
 def as_key(seed: Any) -> jax.Array:
     """A typed key from an integer seed or from either kind of JAX key."""
-    if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+    if isinstance(seed, jax.Array) and is_key(seed):
         return seed
     if jnp.shape(seed) == (2,) and getattr(seed, "dtype", None) == jnp.uint32:
         return jax.random.wrap_key_data(seed)

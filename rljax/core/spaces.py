@@ -43,9 +43,9 @@ class Box:
 
     def center_and_radius(self) -> tuple[jax.Array, jax.Array]:
         """The affine map from [-1, 1] to the box. An unbounded side gets a radius of 1."""
-        has_low, has_high = jnp.isfinite(self.low), jnp.isfinite(self.high)
-        low = jnp.where(has_low, self.low, jnp.where(has_high, self.high - 2, -1))
-        high = jnp.where(has_high, self.high, low + 2)
+        low, high = jnp.asarray(self.low, float), jnp.asarray(self.high, float)
+        low = jnp.where(jnp.isfinite(low), low, jnp.where(jnp.isfinite(high), high - 2, -1))
+        high = jnp.where(jnp.isfinite(high), high, low + 2)
         return (low + high) / 2, (high - low) / 2
 
     def clip(self, value: Any) -> jax.Array:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import typing
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -92,10 +92,12 @@ def as_pytree(role: str, value: T) -> T:
     return value
 
 
-@functools.cache
-def _kinds(cls: Any) -> dict[str, Kind]:
+def _read_kinds(cls: Any) -> dict[str, Kind]:
     annotations = typing.get_type_hints(cls, include_extras=True)
     return {field.name: kind_of(annotations[field.name]) for field in dataclasses.fields(cls)}
+
+
+_kinds: Callable[[Any], dict[str, Kind]] = functools.cache(_read_kinds)
 
 
 def check_names(owner: str, names: Iterable[str], known: Iterable[str]) -> None:
@@ -143,7 +145,7 @@ def batched_numbers(value: Any) -> list[str]:
     found = []
     for name, kind in _kinds(type(value)).items():
         field = getattr(value, name)
-        if kind.number and getattr(field, "ndim", 0):
+        if kind.number and getattr(field, "shape", ()) != ():
             found.append(name)
         elif hasattr(field, "__post_init__") and not kind.static:
             found += [f"{name}.{inner}" for inner in batched_numbers(field)]

@@ -1,6 +1,5 @@
 """Reading, writing and sampling small rows of tables, in the forms that are fast inside loops."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ def _starts(table: jax.Array, indices: tuple[Any, ...]) -> list[jax.Array]:
 
 
 def read(table: jax.Array, *indices: Any) -> jax.Array:
-    """`table[indices]` for scalar indices that are in range. An index of None takes a whole axis."""
+    """`table[indices]` for scalar indices that are in range. None takes a whole axis."""
     indices = (*indices, *[None] * (table.ndim - len(indices)))
     sizes = [n if index is None else 1 for n, index in zip(table.shape, indices, strict=True)]
     block = jax.lax.dynamic_slice(table, _starts(table, indices), sizes)
@@ -30,20 +29,24 @@ def write(table: jax.Array, value: Any, *indices: Any) -> jax.Array:
     return jax.lax.dynamic_update_slice(table, block, _starts(table, indices))
 
 
-def _fold(pairwise: Callable[..., Any], reduce: Callable[..., Any], rows: jax.Array) -> jax.Array:
+def fold(pairwise: Callable[..., Any], reduce: Callable[..., Any], rows: jax.Array) -> jax.Array:
+    """Reduce the first axis: in a tree of `pairwise` if it is short, and otherwise by `reduce`."""
     if len(rows) > UNROLL_LIMIT:
         return reduce(rows, axis=0)
-    return functools.reduce(pairwise, [rows[i] for i in range(len(rows))])
+    terms = [rows[i] for i in range(len(rows))]
+    while len(terms) > 1:
+        terms = [*terms[2:], pairwise(terms[0], terms[1])]
+    return terms[0]
 
 
 def largest(rows: jax.Array) -> jax.Array:
     """The maximum over the first axis."""
-    return _fold(jnp.maximum, jnp.max, rows)
+    return fold(jnp.maximum, jnp.max, rows)
 
 
 def total(rows: jax.Array) -> jax.Array:
     """The sum over the first axis."""
-    return _fold(jnp.add, jnp.sum, rows)
+    return fold(jnp.add, jnp.sum, rows)
 
 
 def first_largest(rows: jax.Array) -> jax.Array:
@@ -83,4 +86,6 @@ def _pick(weights: jax.Array, uniform: jax.Array) -> tuple[jax.Array, jax.Array]
     for edge in edges[:-1]:
         index += (edge <= point).astype(jnp.int32)
         below = jnp.where(edge <= point, edge, below)
-    return index, jnp.minimum((point - below) / read(weights, index), 1 - jnp.finfo(point.dtype).eps)
+    return index, jnp.minimum(
+        (point - below) / read(weights, index), 1 - jnp.finfo(point.dtype).eps
+    )

@@ -40,8 +40,8 @@ def natural_step(
 
     >>> fisher = lambda v: jnp.array([2.0, 8.0]) * v
     >>> step = natural_step(fisher, jnp.array([2.0, 8.0]), 0.05, cg_iterations=2, cg_damping=0)
-    >>> print(step.round(4))
-    [0.1 0.1]
+    >>> [round(x, 6) for x in step.tolist()]
+    [0.1, 0.1]
     """
 
     def damped(vector: Any) -> Any:
@@ -56,7 +56,7 @@ def natural_step(
 
 
 class LineSearch(NamedTuple):
-    """Where a line search ended. A rejected step leaves the weights as they were, and the rest 0."""
+    """Where a line search ended. A rejected step leaves the weights unchanged, and the rest 0."""
 
     params: Any
     accepted: jax.Array

@@ -66,8 +66,10 @@ class Model(NamedTuple):
         """`backup`, with the rounding of the sum in proportion to `values - center`."""
         offsets = stored(lambda: values - center)
         return stored(
-            lambda: self.rewards
-            + self.discount * (self.expect(offsets) + (center - center * self.ending))
+            lambda: (
+                self.rewards
+                + self.discount * (self.expect(offsets) + (center - center * self.ending))
+            )
         )
 
     def following(self, actions: jax.Array) -> "Model":
@@ -106,7 +108,8 @@ class Model(NamedTuple):
             discount=self.discount,
             branching=jnp.minimum(self.branching * num_actions, weights.size // len(probabilities)),
             mixing=self.mixing + num_actions + 2,
-            reward_error=self.reward_error + (num_actions + 2) * abs(chances * rewards).sum(0).max(),
+            reward_error=self.reward_error
+            + (num_actions + 2) * abs(chances * rewards).sum(0).max(),
         )
 
 

@@ -48,4 +48,6 @@ def raise_unless_converged(solution: Solution, mdp: MDP, tol: Any, max_iteration
             f"Raise tol or leave it out{use_x64}"
         )
     member = f" for member {list(index)} of the batch" if index else ""
-    raise ConvergenceError(f"No convergence{member}: {cause}. throw=False returns the flag instead.")
+    raise ConvergenceError(
+        f"No convergence{member}: {cause}. throw=False returns the flag instead."
+    )

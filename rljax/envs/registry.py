@@ -7,7 +7,7 @@ from rljax.core import gymnax_support
 from rljax.core.checks import unknown
 from rljax.core.env import Env
 
-# Named by path, so that gymnax is imported only when one is made. They take precedence over gymnax's.
+# Named by path, so that gymnax is imported only when one is made. They override gymnax's.
 _OWN = {
     "MountainCarContinuous-v0": "rljax.envs.mountain_car:ContinuousMountainCar",
 }

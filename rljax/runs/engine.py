@@ -148,5 +148,7 @@ def _run_piece(
             diverged=bool(outcome.diverged),
             final_return=None if outcome.final_return is None else float(outcome.final_return),
         )
-        for member, outcome, state, history in zip(members, outcomes, states, histories, strict=True)
+        for member, outcome, state, history in zip(
+            members, outcomes, states, histories, strict=True
+        )
     ]

@@ -37,7 +37,9 @@ class History:
             if name.startswith("episode_") and "episodes" in metrics:
                 weights = (weights.T * metrics["episodes"][:count]).T
             if name not in self._sums:
-                self._sums[name], self._weights[name] = np.zeros((2, len(self._grid), *rows.shape[1:]))
+                self._sums[name], self._weights[name] = np.zeros(
+                    (2, len(self._grid), *rows.shape[1:])
+                )
             np.add.at(self._sums[name], bins, np.where(weights > 0, rows, 0) * weights)
             np.add.at(self._weights[name], bins, weights.astype(np.float64))
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rljax.core.environment import Environment
 from rljax.core.env import Env
+from rljax.core.environment import Environment
 from rljax.core.struct import batched_numbers
 from rljax.envs import make
 

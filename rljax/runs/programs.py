@@ -55,8 +55,8 @@ class Chunk:
 class Programs(NamedTuple):
     """`start(piece)`, `advance(piece, state, count)` and `finish(piece, state)`.
 
-    `advance` consumes its state, takes at most `chunk.capacity` iterations, and returns metrics whose
-    first `count` rows are filled.
+    `advance` consumes its state, takes at most `chunk.capacity` iterations, and returns metrics
+    whose first `count` rows are filled.
     """
 
     start: Callable[..., Any]
@@ -78,7 +78,7 @@ def _leaf_type(leaf: Any) -> jax.ShapeDtypeStruct:
 
 def programs_for(member: Member, width: int | None, eval_episodes: int) -> Programs:
     """The programs for pieces of `width` members like this one, or for lone members if None."""
-    settings = (jax.config.read("jax_enable_x64"), jax.config.jax_default_matmul_precision)
+    settings = (jax.config.read("jax_enable_x64"), jax.default_matmul_precision.value)
     kind = signature(member)
     start, advance, chunk = _training(kind, width, settings)
     finish = _finishing(kind, width, settings, eval_episodes)
@@ -126,7 +126,9 @@ def _finish(eval_episodes: int, member: Member, state: Any) -> Outcome:
     return Outcome(policy, diverged, jnp.where(diverged, jnp.nan, mean))
 
 
-def _compile(function: Callable[..., Any], width: int | None, *arguments: Any, **options: Any) -> Any:
+def _compile(
+    function: Callable[..., Any], width: int | None, *arguments: Any, **options: Any
+) -> Any:
     """Trace here, and compile in the background while the next program is traced."""
     if width is not None:
         members, count = arguments[:2], arguments[2:]

@@ -110,7 +110,7 @@ class SweepResult:
         index = [self._position(name, chosen) for name in self.fields]
         sound = int(self.data["diverged"].values[tuple(index)].argmin())
         index.append(self._position("seed", chosen) if "seed" in chosen else sound)
-        return self._runs[np.ravel_multi_index(index, self.data["diverged"].shape)]
+        return self._runs[int(np.ravel_multi_index(index, self.data["diverged"].shape))]
 
     def plot(self, metric: str = "episode_return", ax: "Axes | None" = None) -> "Axes":
         """One learning curve per setting: the mean over seeds, in its 95% confidence band."""

@@ -47,7 +47,9 @@ def sweep(
     """
     algo, env = as_algorithm(algo), as_environment(env)
     if not isinstance(grid, Mapping | None):
-        raise TypeError(f'grid must be a dict such as {{"max_kl": [0.01, 0.03]}}, not {grid!r:.80}.')
+        raise TypeError(
+            f'grid must be a dict such as {{"max_kl": [0.01, 0.03]}}, not {grid!r:.80}.'
+        )
     axes = {name: _axis(name, values) for name, values in (grid or {}).items()}
     seeds = seeds if isinstance(seeds, Iterable) else range(as_size("seeds", seeds))
     seed_axis = _axis("seeds", [as_seed(seed) for seed in seeds])

@@ -63,7 +63,9 @@ class QLearning:
         shape = (env.observation_space.n, env.action_space.n)
         key, episode_key = jax.random.split(key)
         q_values, visits = jnp.full(shape, self.initial_value, float), jnp.zeros(shape, int)
-        return TableState(q_values, visits, start_episode(env, episode_key), jnp.zeros((), int), key)
+        return TableState(
+            q_values, visits, start_episode(env, episode_key), jnp.zeros((), int), key
+        )
 
     def step(self, state: TableState, env: Environment) -> tuple[TableState, Metrics]:
         """Act and learn for `rollout_length` steps."""
@@ -94,12 +96,13 @@ class QLearning:
 
         tables = (state.q_values, state.visits)
         no_change = (jnp.int32(0), jnp.int32(0), tuple(table[0, 0] for table in tables))
-        start = (tables, no_change, state.episode, state.steps)
+        rest = (no_change, state.episode, state.steps)
         (tables, pending, episode, steps), (endings, td_errors) = as_one_kernel(
-            lambda: jax.lax.scan(learn, start, noise)
+            lambda tables: jax.lax.scan(learn, (tables, *rest), noise), tables
         )
         metrics = episode_metrics(*endings) | {"td_error": jnp.abs(td_errors).mean()}
-        return TableState(*store(tables, pending), episode, steps, key), metrics
+        q_values, visits = store(tables, pending)
+        return TableState(q_values, visits, episode, steps, key), metrics
 
     def policy(self, state: TableState, env: Environment) -> GreedyPolicy:
         """Greedy in the table."""
