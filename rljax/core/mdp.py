@@ -1,14 +1,17 @@
 """Finite Markov decision processes: tables to solvers, and environments to learners."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from rljax.core import mdp_tables
+from rljax.core import mdp_function, mdp_tables
 from rljax.core.environment import Step
+from rljax.core.fields import Static
 from rljax.core.gymnasium_tables import read_gymnasium
+from rljax.core.mdp_labels import Labels, Product
 from rljax.core.random import as_key, bulk_key
 from rljax.core.spaces import Discrete
 from rljax.core.struct import check_names, struct
@@ -41,6 +44,7 @@ class MDP:
         ending: The chance that the episode ends, [..., S, A]. Derived.
         branching: The most outcomes that any pair has. Derived.
         initial_cdf: The running sum of `initial`. Derived.
+        labels: The names of the states and actions, if they have any. Static.
     """
 
     probabilities: jax.Array
@@ -55,6 +59,12 @@ class MDP:
     ending: jax.Array
     branching: jax.Array
     initial_cdf: jax.Array
+    labels: Static[Labels | None] = None
+
+    # The call that built one of `rljax.problems`. It is no part of the pytree.
+    recipe = None  # type: Any
+
+    from_function = classmethod(mdp_function.from_function)  # type: Any
 
     @staticmethod
     def from_dense(
@@ -125,13 +135,43 @@ class MDP:
         return MDP.from_sparse(**tables, discount=discount)
 
     def replace(self, **changes: Any) -> "MDP":
-        """A checked copy with some of the constructor's arguments changed, in its layout."""
+        """A checked copy with some of the constructor's arguments changed, in its layout.
+
+        One of `rljax.problems` also takes its own parameters, and is then built anew.
+        """
         episode = {name: getattr(self, name) for name in ("discount", "initial", "time_limit")}
         tables = ["probabilities", "rewards", "mask", "terminated", "terminal_states"]
-        check_names("MDP", changes, [*episode, *tables, *["successors"] * self.is_sparse])
+        tables += ["successors"] * self.is_sparse
+        parameters = [] if self.recipe is None else self.recipe.keywords
+        check_names("MDP", changes, dict.fromkeys([*episode, *tables, *parameters]))
+        fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)[:-1]}
         if changes.keys() <= episode.keys():
-            return MDP(**mdp_tables.with_episode(vars(self), **episode | changes))
-        return MDP(**mdp_tables.build(**mdp_tables.arguments(vars(self)) | episode | changes))
+            mdp = MDP(**mdp_tables.with_episode(fields, **episode | changes), labels=self.labels)
+            if self.recipe is not None:
+                vars(mdp)["recipe"] = functools.partial(self.recipe, **changes)
+            return mdp
+        if changes.keys() - {*episode, *tables}:
+            edits = {name: changes.pop(name) for name in tables if name in changes}
+            return self.recipe(**changes).replace(**edits)
+        mdp = MDP(**mdp_tables.build(**mdp_tables.arguments(fields) | episode | changes))
+        fits = mdp.rewards.shape[-2:] == self.rewards.shape[-2:]
+        return mdp.with_labels(self.labels if fits else None)
+
+    def with_labels(self, labels: Labels | None) -> "MDP":
+        """A copy whose states and actions have these names."""
+        return dataclasses.replace(self, labels=labels)
+
+    def index(self, state: Any = None, /, **variables: Any) -> int:
+        """The number of a labelled state, as in `mdp.index(stock=3)`."""
+        return self._labels().states.number(variables or state)
+
+    def table(self, result: Any) -> Any:
+        """A solver's result, or values [..., S], as a pandas table indexed by labelled state."""
+        return self._labels().table(result)
+
+    def _labels(self) -> Labels:
+        states, actions = ("state", self.num_states), ("action", self.num_actions)
+        return self.labels or Labels(Product.of(*states), Product.of(*actions))
 
     def __getitem__(self, index: Any) -> "MDP":
         """Members of a batch."""

@@ -98,6 +98,11 @@ def with_episode(
     return fields
 
 
+def array_module(*values: Any) -> Any:
+    """NumPy, which compiles nothing, unless a value is traced."""
+    return np if is_concrete(values) else jnp
+
+
 def require_distribution(name: str, table: Any) -> None:
     """Refuse rows that are not probability distributions."""
     if is_concrete(table):

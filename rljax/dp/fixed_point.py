@@ -58,6 +58,7 @@ def iterate(
     max_iterations: Any,
     *,
     exact: bool = False,
+    maximum: Callable[[jax.Array], jax.Array] = largest,
 ) -> Sweep:
     """Alternate `advance` with a Bellman sweep, until the error bound is within `tol`.
 
@@ -65,6 +66,7 @@ def iterate(
         tol: 0 asks for the best that the dtype can certify.
         exact: Whether `advance` evaluates the policy exactly. Actions then change only for a gain
             beyond rounding, so that ties cannot make them cycle.
+        maximum: Turns Q [A, S] into V. The bounds hold for a soft maximum too.
     """
     contraction = Contraction.of(model)
     margin = contraction.margin(model)
@@ -78,7 +80,7 @@ def iterate(
         values = jnp.where(last.stuck, (last.values + last.backed_up) / 2, advance(model, last))
         low, high = values.min(), values.max()
         q = model.centered_backup(values, (low + high) / 2)
-        backed_up, actions = largest(q), first_largest(q)
+        backed_up, actions = maximum(q), first_largest(q)
         change = backed_up - values
         new = bound(model, contraction, (low, high), (change.min(), change.max()))
 

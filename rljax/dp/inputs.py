@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rljax.core.backend import map_batch
-from rljax.core.checks import as_numbers, is_concrete, require
+from rljax.core.checks import as_numbers, as_size, is_concrete, require
+from rljax.core.fields import POSITIVE
 from rljax.core.mdp import MDP, MDPState
 from rljax.core.policies import as_policy, as_policy_table
 from rljax.dp.model import Model
@@ -22,6 +23,23 @@ def as_mdp(mdp: Any) -> MDP:
             "MDP.from_dense, MDP.from_sparse or MDP.from_gymnasium."
         )
     return mdp
+
+
+def as_limits(tol: Any, max_iterations: Any) -> tuple[Any, Any]:
+    """When a solver stops. A tolerance of 0 stands for the best that the dtype can certify."""
+    tol = 0.0 if tol is None else POSITIVE.cast("tol", tol)
+    if jnp.ndim(tol):
+        raise ValueError("tol must be one number. Use jax.vmap to vary it.")
+    if is_concrete(max_iterations):
+        max_iterations = min(as_size("max_iterations", max_iterations), 2**31 - 1)
+    return tol, max_iterations
+
+
+def may_be_undiscounted(mdp: MDP) -> bool:
+    """Whether the code for discount 1 has to be compiled."""
+    discount = as_mdp(mdp).discount
+    discount = discount if is_concrete(discount) else jax.lax.stop_gradient(discount)
+    return not is_concrete(discount) or bool(np.any(np.asarray(discount) == 1))
 
 
 def as_values(mdp: MDP, values: Any, name: str = "values") -> jax.Array:
@@ -62,6 +80,12 @@ def _best_actions(policy: Any, mdp: MDP) -> jax.Array:
         return policy.act(memory, key, state, MDPState(state, jnp.int32(0)), greedy=True)[0]
 
     return jax.lax.map(best, jnp.arange(mdp.num_states, dtype=jnp.int32), batch_size=1024)
+
+
+def as_probabilities(mdp: MDP, policy: Any) -> jax.Array:
+    """Any policy as probabilities [..., S, A]."""
+    table = policy_table(mdp, policy)
+    return table if policy_rank(table) == 2 else jax.nn.one_hot(table, mdp.num_actions)
 
 
 def policy_rank(table: jax.Array) -> int:

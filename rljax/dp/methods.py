@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rljax.core.tables import largest, total
 from rljax.dp.fixed_point import Sweep, first_sweep, iterate
 from rljax.dp.model import Model
 
@@ -58,6 +59,32 @@ def _exact_evaluation(model: Model, sweep: Sweep) -> jax.Array:
 def value_iteration(model: Model, tol: Any, max_iterations: Any) -> Sweep:
     """V ← L V."""
     return iterate(model, first_sweep(model), _no_evaluation, tol, max_iterations)
+
+
+def soft_maximum(q: jax.Array, temperature: jax.Array) -> jax.Array:
+    """β log Σ exp(Q / β), over the first axis."""
+    best = jax.lax.stop_gradient(largest(q))
+    return best + temperature * jnp.log(total(_soft_weights(q - best[None], temperature)))
+
+
+def soft_policy(q: jax.Array, temperature: jax.Array) -> jax.Array:
+    """The probabilities in proportion to exp(Q / β), over the first axis."""
+    weights = _soft_weights(q - jax.lax.stop_gradient(largest(q))[None], temperature)
+    return weights / total(weights)[None]
+
+
+def _soft_weights(gaps: jax.Array, temperature: jax.Array) -> jax.Array:
+    # A forbidden action's -inf would make the gradient in the temperature NaN.
+    forbidden = gaps == -jnp.inf
+    return jnp.where(forbidden, 0, jnp.exp(jnp.where(forbidden, 0, gaps) / temperature))
+
+
+def soft_value_iteration(model: Model, tol: Any, max_iterations: Any, temperature: Any) -> Sweep:
+    """V ← β log Σ exp((r + γ P V) / β)."""
+    # Beside the rounding of the sum, actions that are not best now carry weight.
+    model = model._replace(reward_error=model.reward_error + temperature * (6 * len(model.rewards)))
+    maximum = functools.partial(soft_maximum, temperature=temperature)
+    return iterate(model, first_sweep(model), _no_evaluation, tol, max_iterations, maximum=maximum)
 
 
 def modified_policy_iteration(model: Model, tol: Any, max_iterations: Any, sweeps: Any) -> Sweep:

@@ -21,6 +21,7 @@ class Model(NamedTuple):
         successors: [K, A, S], or None when dense.
         rewards: [A, S], and -inf where the action is not allowed.
         ending: The chance that the episode ends, [A, S].
+        quitting: That chance from terminated outcomes alone: exactly 0 if there is none.
         branching: The most terms in any one expectation.
         mixing: The terms that were summed to make each table entry, for a random policy.
         reward_error: The rounding already in the rewards, in units of the unit roundoff.
@@ -30,6 +31,7 @@ class Model(NamedTuple):
     successors: jax.Array | None
     rewards: jax.Array
     ending: jax.Array
+    quitting: jax.Array
     discount: jax.Array
     branching: jax.Array
     mixing: jax.Array
@@ -45,7 +47,11 @@ class Model(NamedTuple):
             reward_error = (mdp.branching + 2) * sizes.max()
         weights = continuing(mdp.probabilities, mdp.terminated)
         tables = (weights, mdp.successors, _transposed(rewards), _transposed(mdp.ending))
-        return Model(*tables, mdp.discount, mdp.branching, zero, reward_error)
+        quitting = jnp.zeros(rewards.shape[::-1], rewards.dtype)
+        if mdp.terminated is not None:
+            lost = mdp.probabilities - weights
+            quitting = total(lost) if mdp.is_sparse else lost.sum(-1).T
+        return Model(*tables, quitting, mdp.discount, mdp.branching, zero, reward_error)
 
     def expect(self, values: jax.Array) -> jax.Array:
         """Σ P(s' | s, a) V(s') over the outcomes that go on, as [A, S]."""
@@ -87,7 +93,31 @@ class Model(NamedTuple):
             model = self._replace(weights=rows[:, None])
         else:
             model = self._replace(weights=chosen(self.weights), successors=chosen(self.successors))
-        return model._replace(rewards=chosen(self.rewards), ending=chosen(self.ending))
+        return model._replace(
+            rewards=chosen(self.rewards), ending=chosen(self.ending), quitting=chosen(self.quitting)
+        )
+
+    def ended_at(self, stops: jax.Array) -> "Model":
+        """The model in which every action of the states `stops` [S] ends the episode unpaid."""
+        rows = stops[:, None, None] if self.successors is None else stops[None, None]
+        return self._replace(
+            weights=jnp.where(rows, 0, self.weights),
+            rewards=jnp.where(stops[None], 0, self.rewards),
+            ending=jnp.where(stops[None], 1, self.ending),
+            quitting=jnp.where(stops[None], 1, self.quitting),
+        )
+
+    def outcomes(self) -> tuple[jax.Array, jax.Array]:
+        """The weights and successors as [K, A, S], with K = S when dense."""
+        if self.successors is not None:
+            return self.weights, self.successors
+        weights = self.weights.swapaxes(0, 2)
+        return weights, jax.lax.broadcasted_iota(jnp.int32, weights.shape, 0)
+
+    def sweep_error(self, size: jax.Array) -> jax.Array:
+        """The most that rounding, the inputs' too, moves a backup between values up to `size`."""
+        terms = self.branching + self.mixing + 8
+        return jnp.finfo(size.dtype).eps / 2 * (terms * size + self.reward_error)
 
     def mixed(self, probabilities: jax.Array) -> "Model":
         """The one-action model of a random policy [S, A]."""
@@ -105,6 +135,7 @@ class Model(NamedTuple):
             successors,
             rewards=(chances * rewards).sum(0, keepdims=True),
             ending=1 - (chances * (1 - self.ending)).sum(0, keepdims=True),
+            quitting=(chances * self.quitting).sum(0, keepdims=True),
             discount=self.discount,
             branching=jnp.minimum(self.branching * num_actions, weights.size // len(probabilities)),
             mixing=self.mixing + num_actions + 2,

@@ -10,7 +10,7 @@ from rljax.dp.inputs import as_values, map_models, policy_rank, policy_table, un
 
 def q_values(mdp: MDP, values: Any) -> jax.Array:
     """Q(s, a) = r(s, a) + γ Σ P(s' | s, a) V(s'), as [..., S, A]. Forbidden actions get -inf."""
-    return _q_values(mdp, as_values(mdp, values))
+    return q_table(mdp, as_values(mdp, values))
 
 
 def bellman_optimality(mdp: MDP, values: Any) -> jax.Array:
@@ -34,7 +34,8 @@ def bellman_expectation(mdp: MDP, policy: Any, values: Any) -> jax.Array:
 
 
 @jax.jit
-def _q_values(mdp: MDP, values: jax.Array) -> jax.Array:
+def q_table(mdp: MDP, values: jax.Array) -> jax.Array:
+    """`q_values` with no check, for values that a solver may have left NaN."""
     return map_models(lambda model, values: model.backup(values).T, mdp, (values, 1))
 
 

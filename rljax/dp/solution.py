@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rljax.core.checks import ConvergenceError, is_concrete
-from rljax.core.mdp import MDP
 
 
 class Solution(NamedTuple):
@@ -25,26 +25,56 @@ class Solution(NamedTuple):
     iterations: jax.Array
 
 
-def raise_unless_converged(solution: Solution, mdp: MDP, tol: Any, max_iterations: Any) -> None:
+class QSolution(NamedTuple):
+    """A `Solution` with its action values [..., S, A], which are -inf where forbidden."""
+
+    values: jax.Array
+    policy: jax.Array
+    error_bound: jax.Array
+    converged: jax.Array
+    iterations: jax.Array
+    q_values: jax.Array
+
+
+def meets(error_bound: jax.Array, tol: Any) -> jax.Array:
+    """Whether a bound is good enough. Any finite one is, when no tolerance was asked for."""
+    return jnp.isfinite(error_bound) & ((tol == 0) | (error_bound <= tol))
+
+
+def raise_unless_converged(solution: Any, discount: Any, tol: Any, max_iterations: Any) -> None:
     """Name the cause, if the flag is concrete and false for some member."""
     if not is_concrete(solution.converged) or np.all(solution.converged):
         return
     index = tuple(int(i) for i in np.argwhere(~np.asarray(solution.converged))[0])
     error_bound, iterations, discount = (
         np.broadcast_to(jax.lax.stop_gradient(x), solution.converged.shape)[index]
-        for x in (solution.error_bound, solution.iterations, mdp.discount)
+        for x in (solution.error_bound, solution.iterations, discount)
     )
-    is_single = solution.values.dtype == np.float32
+    values, policy = (np.asarray(jax.lax.stop_gradient(x))[index] for x in (solution[0], solution.policy))
+    is_single = values.dtype == np.float32
     use_x64 = ', or call jax.config.update("jax_enable_x64", True) first' if is_single else ""
-    if iterations >= max_iterations:
+    other_criteria = "Lower the discount, or use dp.average_reward or dp.finite_horizon"
+    if np.any(policy < 0):
+        cause = (
+            f"at discount 1, the episode never ends from state {np.argmin(policy)} and rewards "
+            f"keep coming, so they have no total. {other_criteria}"
+        )
+    elif discount == 1 and np.all(values == np.inf):
+        cause = f"at discount 1, a policy that never ends earns without limit. {other_criteria}"
+    elif iterations >= max_iterations:
         cause = f"the error bound is {error_bound:.3g} after max_iterations={iterations}. Raise it"
     elif iterations == 0 and not np.isnan(error_bound):
         cause = f"discount {discount!s} leaves no contraction to bound the error. Lower it{use_x64}"
+    elif discount == 1 and error_bound == np.inf and np.isfinite(values).all():
+        cause = (
+            "at discount 1, a policy that is as good as the best never ends, or lasts too long to "
+            f"bound the error. Lower the discount{use_x64}"
+        )
     elif not np.isfinite(error_bound):
         cause = f"the values overflowed or are NaN. Scale the rewards down{use_x64}"
     else:
         cause = (
-            f"{solution.values.dtype} can certify {error_bound:.3g} here, and not tol={tol:.3g}. "
+            f"{values.dtype} can certify {error_bound:.3g} here, and not tol={tol:.3g}. "
             f"Raise tol or leave it out{use_x64}"
         )
     member = f" for member {list(index)} of the batch" if index else ""
