@@ -14,6 +14,7 @@ from rljax.core.spaces import Box, Discrete
 from rljax.core.struct import struct
 from rljax.deep import *
 from rljax.dp import solve
+from rljax.envs import finite as problems
 from rljax.envs import make
 from rljax.runs import *
 from rljax.tabular import *

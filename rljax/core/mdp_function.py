@@ -134,7 +134,9 @@ def _pair_by_pair(step: Any, allowed: Any, terminal: Any, labels: Labels) -> Any
         if is_concrete(values) and all(np.ndim(value) == 0 for value in values):
             return as_numbers(name, values).astype(float)[entry]
         xp = array_module(values)
-        return xp.stack([xp.asarray(x, float) for x in xp.broadcast_arrays(*values)], -1)[..., entry]
+        return xp.stack([xp.asarray(x, float) for x in xp.broadcast_arrays(*values)], -1)[
+            ..., entry
+        ]
 
     chances, *parts, rewards, terminated = zip(*outcomes, strict=True)
     parts = [as_column(part)[entry] for part in parts]

@@ -65,7 +65,9 @@ class Product:
             for name in point.keys() - set(self.names):
                 raise ValueError(unknown("variable", name, self.names))
             parts = tuple(point[name] for name in self.names if name in point)
-        elif len(self.names) == 1 and (type(point) is not tuple or type(self.levels[0][0]) is tuple):
+        elif len(self.names) == 1 and (
+            type(point) is not tuple or type(self.levels[0][0]) is tuple
+        ):
             parts = (point,)
         else:
             parts = tuple(point) if np.iterable(point) else (point,)
@@ -93,7 +95,7 @@ class Product:
 
 def as_column(values: Any) -> np.ndarray:
     """A vector of labels: numbers if all are, and otherwise the objects themselves."""
-    if all(np.isscalar(x) and not isinstance(x, str) or hasattr(x, "at") for x in values):
+    if all((np.isscalar(x) and not isinstance(x, str)) or hasattr(x, "at") for x in values):
         return np.asarray(values)
     return np.fromiter(values, object, len(values))
 

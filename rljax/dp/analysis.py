@@ -1,4 +1,4 @@
-"""What a given policy does, exactly. Policies are as in `evaluate_policy`, and everything batches."""
+"""What a given policy does, exactly. Policies are as in `evaluate_policy`, and all batch."""
 
 import functools
 from typing import Any, NamedTuple

@@ -12,7 +12,15 @@ from rljax.core.fields import POSITIVE
 from rljax.core.mdp import MDP
 from rljax.dp import chains, methods, operators, total_reward
 from rljax.dp.fixed_point import Sweep
-from rljax.dp.inputs import as_limits, as_mdp, map_models, may_be_undiscounted, policy_rank, policy_table, under_policy
+from rljax.dp.inputs import (
+    as_limits,
+    as_mdp,
+    map_models,
+    may_be_undiscounted,
+    policy_rank,
+    policy_table,
+    under_policy,
+)
 from rljax.dp.methods import MAX_ITERATIONS
 from rljax.dp.model import Model
 from rljax.dp.solution import QSolution, Solution, meets, raise_unless_converged
@@ -107,8 +115,8 @@ def soft_value_iteration(
     Values, Q and policy are differentiable in the MDP and the temperature.
 
     >>> mdp = MDP.from_dense([[[1.0], [1.0]]], [[1.0, 1.0]], discount=0.5)
-    >>> print(soft_value_iteration(mdp).values.round(3))  # 2 (1 + log 2)
-    [3.386]
+    >>> round(soft_value_iteration(mdp).values.item(), 3)  # 2 (1 + log 2)
+    3.386
     """
     temperature = jnp.asarray(POSITIVE.cast("temperature", temperature), float)
     limits = as_limits(tol, max_iterations)

@@ -61,7 +61,9 @@ def end_components(model: Model, actions: jax.Array) -> tuple[jax.Array, jax.Arr
 
         # The last state that each reaches, and that reaches it, are the same all round a cycle.
         ahead, behind = until_unchanged(spread, (states, states))
-        leaves = (ahead[successors] != ahead[None, None]) | (behind[successors] != behind[None, None])
+        leaves = (ahead[successors] != ahead[None, None]) | (
+            behind[successors] != behind[None, None]
+        )
         return carry[0] & ~(edges & leaves).any(0), ahead
 
     return until_unchanged(prune, (actions & (model.quitting == 0), states))

@@ -50,7 +50,9 @@ def raise_unless_converged(solution: Any, discount: Any, tol: Any, max_iteration
         np.broadcast_to(jax.lax.stop_gradient(x), solution.converged.shape)[index]
         for x in (solution.error_bound, solution.iterations, discount)
     )
-    values, policy = (np.asarray(jax.lax.stop_gradient(x))[index] for x in (solution[0], solution.policy))
+    values, policy = (
+        np.asarray(jax.lax.stop_gradient(x))[index] for x in (solution[0], solution.policy)
+    )
     is_single = values.dtype == np.float32
     use_x64 = ', or call jax.config.update("jax_enable_x64", True) first' if is_single else ""
     other_criteria = "Lower the discount, or use dp.average_reward or dp.finite_horizon"

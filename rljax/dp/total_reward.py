@@ -121,12 +121,13 @@ def _most_above(model: Model, idle: jax.Array, values: jax.Array, patience: Any)
     raised = level(jnp.where(inside.any(0), jnp.maximum(values, 0), values))
     slack = model.sweep_error(abs(raised).max())
     gaps = model._replace(
-        rewards=jnp.where(inside, -jnp.inf, model.backup(raised) - raised[None] + 2 * slack)
+        rewards=jnp.where(inside, -jnp.inf, model.backup(raised) - raised[None] + 2 * slack),
+        reward_error=jnp.zeros_like(slack),
     )
 
     def sweep(carry: Any) -> Any:
         excess = level(jnp.maximum(largest(gaps.backup(carry[0])), 0))
-        growth = (excess - carry[0]).max() + gaps._replace(reward_error=0).sweep_error(excess.max())
+        growth = (excess - carry[0]).max() + gaps.sweep_error(excess.max())
         return excess, carry[1] + 1, growth <= slack
 
     excess, _, is_proved = jax.lax.while_loop(

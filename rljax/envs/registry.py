@@ -6,6 +6,7 @@ from typing import Any
 from rljax.core import gymnax_support
 from rljax.core.checks import unknown
 from rljax.core.env import Env
+from rljax.envs import finite
 
 # Named by path, so that gymnax is imported only when one is made. They override gymnax's.
 _OWN = {
@@ -17,21 +18,27 @@ def names() -> list[str]:
     """Every name that `make` accepts, those added with `gymnax.register` included."""
     import gymnax
 
-    return sorted({*gymnax.registered_envs, *_OWN})
+    return sorted({*gymnax.registered_envs, *_OWN, *finite.BY_NAME})
 
 
-def make(name: str, discount: Any = 0.99, **settings: Any) -> Env:
-    """The environment of this name.
+def make(name: str, discount: Any = None, **settings: Any) -> Any:
+    """The environment of this name: an `Env`, or the `MDP` of one of `rljax.problems`.
 
     Args:
+        discount: By default 0.99, or a finite problem's own.
         settings: `time_limit`, any of the environment's parameters, or any keyword of its
             constructor.
 
     >>> make("CartPole-v1", masscart=2).params.total_mass
     2.1
     """
+    if name in finite.BY_NAME:
+        return finite.BY_NAME[name](
+            **settings, **({} if discount is None else {"discount": discount})
+        )
     import gymnax
 
+    discount = 0.99 if discount is None else discount
     if name not in names():
         raise ValueError(unknown("environment", name, names()))
     gymnax_env = pkgutil.resolve_name(_OWN[name])() if name in _OWN else gymnax.make(name)[0]

@@ -4,10 +4,26 @@ A parameter that fixes no shape may be an array, which gives a batch, and may be
 problem also takes `time_limit` and `initial`, and `rljax.make` knows it by its function's name.
 """
 
-from rljax.envs.finite.grids import cliff_walking, dyna_maze, frozenlake_4x4, gridworld, gridworld_5x5, windy_gridworld
+from rljax.envs.finite.grids import (
+    cliff_walking,
+    dyna_maze,
+    frozenlake_4x4,
+    gridworld,
+    gridworld_5x5,
+    windy_gridworld,
+)
 from rljax.envs.finite.health import cancer_terminal_reward, epidemic, maass_kim_cancer
 from rljax.envs.finite.random import garnet, random_dense
 from rljax.envs.finite.stocks import inventory_poisson, jacks_car_rental, puterman_inventory
-from rljax.envs.finite.textbook import baird, baird_features, forest, gambler, maximization_bias, random_walk, taxi, wikipedia_mdp
+from rljax.envs.finite.textbook import (
+    baird,
+    baird_features,
+    forest,
+    gambler,
+    maximization_bias,
+    random_walk,
+    taxi,
+    wikipedia_mdp,
+)
 
 BY_NAME = {name: build for name, build in dict(vars()).items() if hasattr(build, "__wrapped__")}

@@ -83,13 +83,19 @@ def gridworld(
     )
 
     def arrive(row: Any, column: Any, down: Any, right: Any) -> tuple[Any, Any]:
-        to = np.clip(row + down - wind[column], 0, height - 1), np.clip(column + right, 0, width - 1)
+        to = (
+            np.clip(row + down - wind[column], 0, height - 1),
+            np.clip(column + right, 0, width - 1),
+        )
         cell, reward = cells[to], ordinary
         for symbol, paid in zip("GHC", special, strict=True):
             reward = where(cell == symbol, paid, reward)
         to = np.where(cell == "#", row, to[0]), np.where(cell == "#", column, to[1])
         if len(starts):
-            to = np.where(cell == "C", starts[0, 0], to[0]), np.where(cell == "C", starts[0, 1], to[1])
+            to = (
+                np.where(cell == "C", starts[0, 0], to[0]),
+                np.where(cell == "C", starts[0, 1], to[1]),
+            )
         return to, reward
 
     def step(row: Any, column: Any, move: Any) -> Any:
@@ -156,7 +162,10 @@ def gridworld_5x5(
         to = np.clip(row + down, 0, 4), np.clip(column + right, 0, 4)
         at_a, at_b = (row == 0) & (column == 1), (row == 0) & (column == 3)
         reward = where(at_a, a, where(at_b, b, edge * ((to[0] == row) & (to[1] == column))))
-        return (np.select([at_a, at_b], [4, 2], to[0]), np.where(at_a | at_b, column, to[1])), reward
+        return (
+            np.select([at_a, at_b], [4, 2], to[0]),
+            np.where(at_a | at_b, column, to[1]),
+        ), reward
 
     cells = {"row": 5, "column": 5}
     return MDP.from_function(step, cells, {"move": list(MOVES)}, discount, vectorized=True)

@@ -56,10 +56,17 @@ def maass_kim_cancer(
         is_fatal = (used == 1) & (modality == "M1")
         alive = (side_effect < _WORST) & (tumour < _WORST)
         for i, j in itertools.product(range(3), repeat=2):
-            levels = np.maximum(side_effect + alive * (i - 1), 0), tumour + alive * (tumour > 0) * (j - 1)
+            levels = (
+                np.maximum(side_effect + alive * (i - 1), 0),
+                tumour + alive * (tumour > 0) * (j - 1),
+            )
             to = [np.where(is_fatal, _WORST, level) for level in levels]
             reward = sum(w * _well_being(x, exponent) for w, x in zip(weights, to, strict=True))
-            yield harm[..., None, :, i] * growth[..., None, :, j], (used | (modality == "M1"), *to), reward
+            yield (
+                harm[..., None, :, i] * growth[..., None, :, j],
+                (used | (modality == "M1"), *to),
+                reward,
+            )
 
     states = {"used": 2, "side_effect": _WORST + 1, "tumour": _WORST + 1}
     rest: dict[str, Any] = {"initial": (0, 5, 5), "time_limit": 3, "vectorized": True}
@@ -71,7 +78,9 @@ def cancer_terminal_reward(side_effect_weight: Any = 0.5, exponent: Any = 2.0) -
     (weight,) = parameters(1, FRACTION, side_effect_weight=side_effect_weight)
     (exponent,) = parameters(1, POSITIVE, exponent=exponent)
     _, side_effect, tumour = np.indices((2, _WORST + 1, _WORST + 1)).reshape(3, -1)
-    return weight * _well_being(side_effect, exponent) + (1 - weight) * _well_being(tumour, exponent)
+    return weight * _well_being(side_effect, exponent) + (1 - weight) * _well_being(
+        tumour, exponent
+    )
 
 
 @problem
@@ -102,7 +111,9 @@ def epidemic(
     (controls,) = parameters(0, FRACTION, controls=controls)
     rates = parameters(0, NON_NEGATIVE, contact_rate=contact_rate, recovery_rate=recovery_rate)
     costs = parameters(0, control_cost=control_cost, capacity=capacity, overload_cost=overload_cost)
-    probabilities, cost = _epidemic_tables(np.array(pairs), np.arange(size + 1), controls, *rates, *costs)
+    probabilities, cost = _epidemic_tables(
+        np.array(pairs), np.arange(size + 1), controls, *rates, *costs
+    )
     start = np.arange(len(pairs)) == pairs.index((size - infected, infected))
     mdp = dense(probabilities, -cost, discount, initial=start, time_limit=30)
     return mdp.with_labels(Labels(Product.of("susceptible_infected", pairs), actions, True))
@@ -133,4 +144,6 @@ def _epidemic_tables(pairs: Any, counts: Any, controls: Any, *numbers: Any) -> A
         burden = infected / size + overload * jnp.maximum(infected / size - capacity, 0)
         return chance, price * controls[None] + jnp.dot(chance, burden, precision="highest")
 
-    return jnp.vectorize(tables, signature="(),(),(),(),()->(s,a,s),(s,a)")(*jnp.broadcast_arrays(*numbers))
+    return jnp.vectorize(tables, signature="(),(),(),(),()->(s,a,s),(s,a)")(
+        *jnp.broadcast_arrays(*numbers)
+    )

@@ -18,7 +18,10 @@ def _drawn(draw: Callable[[np.random.Generator], Any], seed: Any, ending: Any) -
     tables = [np.reshape(x, np.shape(seed) + x[0].shape) for x in zip(*members, strict=True)]
     (chance,) = parameters(3, FRACTION, ending=ending)
     never = isinstance(ending, int | float) and ending == 0
-    return [*tables, None if never else chance + np.zeros((1,) * (chance.ndim - 3) + members[0][0].shape)]
+    return [
+        *tables,
+        None if never else chance + np.zeros((1,) * (chance.ndim - 3) + members[0][0].shape),
+    ]
 
 
 @problem
@@ -64,7 +67,9 @@ def garnet(
         successors = np.zeros((*shape, width), np.int32)
         for k, last in enumerate(range(shape[0] - width, shape[0])):
             new = rng.integers(last + 1, size=shape)
-            successors[..., k] = np.where((successors[..., :k] == new[..., None]).any(-1), last, new)
+            successors[..., k] = np.where(
+                (successors[..., :k] == new[..., None]).any(-1), last, new
+            )
         return successors, rng.dirichlet(np.ones(width), shape), rng.random(shape)
 
     successors, probabilities, rewards, terminated = _drawn(draw, seed, ending)

@@ -61,4 +61,6 @@ def dense(probabilities: Any, rewards: Any, discount: Any, **rest: Any) -> MDP:
     """`MDP.from_dense` for rewards [..., S, A], whatever their batch axes."""
     rank = max(probabilities.ndim - 3, rewards.ndim - 2)
     probabilities = probabilities[(None,) * (rank + 3 - probabilities.ndim)]
-    return MDP.from_dense(probabilities, rewards[(None,) * (rank + 2 - rewards.ndim)], discount, **rest)
+    return MDP.from_dense(
+        probabilities, rewards[(None,) * (rank + 2 - rewards.ndim)], discount, **rest
+    )

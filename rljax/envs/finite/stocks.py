@@ -30,7 +30,9 @@ def puterman_inventory(
     """
     capacity, demand = as_size("capacity", capacity), as_numbers("demand", demand)
     if not demand.ndim:
-        raise ValueError("demand must list the chances of 0, 1, 2... For a mean, see inventory_poisson.")
+        raise ValueError(
+            "demand must list the chances of 0, 1, 2... For a mean, see inventory_poisson."
+        )
     require_distribution("demand", demand)
     price, fixed, unit, holding = parameters(
         2, price=price, fixed_cost=fixed_cost, unit_cost=unit_cost, holding_cost=holding_cost
@@ -65,7 +67,8 @@ def inventory_poisson(
 ) -> MDP:
     """`puterman_inventory` with Poisson demand, whose tail empties the store and so is exact."""
     asked = np.arange(as_size("capacity", capacity) + 1)
-    equal, at_least = poisson(*parameters(1, NON_NEGATIVE, mean_demand=mean_demand), asked)
+    (mean,) = parameters(1, NON_NEGATIVE, mean_demand=mean_demand)
+    equal, at_least = poisson(mean, asked)
     return puterman_inventory(
         capacity,
         demand=where(asked < capacity, equal, at_least),
@@ -110,7 +113,9 @@ def jacks_car_rental(
     first, second = (column[:, None] for column in states.columns().values())
     move = np.arange(-reach, reach + 1)[None]
     here, there = np.clip(first - move, 0, most), np.clip(second + move, 0, most)
-    joint = xp.einsum("...sai,...saj->...saij", day[..., 0, :, :][..., here, :], day[..., 1, :, :][..., there, :])
+    joint = xp.einsum(
+        "...sai,...saj->...saij", day[..., 0, :, :][..., here, :], day[..., 1, :, :][..., there, :]
+    )
     income = rent * (rented[..., 0, :][..., here] + rented[..., 1, :][..., there])
     return dense(
         joint.reshape(*joint.shape[:-2], states.size),

@@ -75,7 +75,7 @@ def random_walk(
     right_reward: Any = 1.0,
     discount: Any = 1.0,
 ) -> MDP:
-    """One action, from the middle of a row of states, until the walk falls off an end and is paid."""
+    """One action, from the middle of a row of states, until it falls off an end and is paid."""
     states = as_size("states", states)
     (right,) = parameters(2, FRACTION, right=right)
     low, high = parameters(2, left_reward=left_reward, right_reward=right_reward)
@@ -97,7 +97,10 @@ def maximization_bias(
     In state 1 every action ends it with a normal reward, held as 64 equally likely quantiles that
     have the exact mean and deviation.
     """
-    (mean,), (deviation,) = parameters(2, mean=mean), parameters(2, NON_NEGATIVE, deviation=deviation)
+    (mean,), (deviation,) = (
+        parameters(2, mean=mean),
+        parameters(2, NON_NEGATIVE, deviation=deviation),
+    )
     draws = scipy.special.ndtri((np.arange(64) + 0.5) / 64)
 
     def step(state: Any, action: Any) -> Any:
