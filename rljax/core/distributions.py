@@ -12,6 +12,11 @@ import jax.numpy as jnp
 from rljax.core.random import bulk_key
 
 
+def at_action(table: jax.Array, action: jax.Array) -> jax.Array:
+    """Each action's entry of [..., A]. Unlike indexing, its gradient needs no scatter."""
+    return jnp.where(jax.nn.one_hot(action, table.shape[-1], dtype=bool), table, 0).sum(-1)
+
+
 class Categorical(NamedTuple):
     """A choice among A actions, from `logits` [..., A]."""
 
@@ -46,8 +51,7 @@ class Categorical(NamedTuple):
 
     def log_prob(self, action: jax.Array) -> jax.Array:
         """The log of the chance of `action`."""
-        chosen = jax.nn.one_hot(action, self.logits.shape[-1], dtype=bool)
-        return jnp.where(chosen, jax.nn.log_softmax(self.logits), 0).sum(-1)
+        return at_action(jax.nn.log_softmax(self.logits), action)
 
     def entropy(self) -> jax.Array:
         """-Σ p log p."""
@@ -104,6 +108,67 @@ class Gaussian(NamedTuple):
         log_ratio = self.log_std - other.log_std
         shift = (self.mean - other.mean) * jnp.exp(-other.log_std)
         return ((jnp.expm1(2 * log_ratio) + shift**2) / 2 - log_ratio).sum(-1)
+
+
+class Deterministic(NamedTuple):
+    """One certain action, [..., D]."""
+
+    action: jax.Array
+
+    def draw(self, noise: jax.Array) -> jax.Array:
+        """The action, whatever the noise."""
+        return self.action
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """The action, whatever the key."""
+        return self.action
+
+    def mode(self) -> jax.Array:
+        """The action."""
+        return self.action
+
+
+class SquashedGaussian(NamedTuple):
+    """`center + radius * tanh(x)` for a Gaussian x, with no tanh where a bound is missing.
+
+    Every leaf is [..., D]. Densities are those of tanh(x), so they do not depend on the units.
+    """
+
+    inner: Gaussian
+    center: jax.Array
+    radius: jax.Array
+    is_bounded: jax.Array
+
+    def draw(self, noise: jax.Array) -> jax.Array:
+        """The sample that this noise gives. It is differentiable in the parameters."""
+        return self._squash(self.inner.draw(noise))
+
+    def draw_with_log_prob(self, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The sample and its log density, which stays exact where tanh saturates."""
+        x = self.inner.draw(noise)
+        return self._squash(x), self._log_prob_at(x)
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """A random action."""
+        return self._squash(self.inner.sample(key))
+
+    def mode(self) -> jax.Array:
+        """The median action."""
+        return self._squash(self.inner.mean)
+
+    def log_prob(self, action: jax.Array) -> jax.Array:
+        """The log density of `action`. One on a bound counts as just inside it."""
+        offset = action.reshape(self.center.shape) - self.center
+        unit = offset / jnp.where(self.radius > 0, self.radius, 1)
+        inverse = jnp.arctanh(jnp.clip(unit, -1 + 1e-6, 1 - 1e-6))
+        return self._log_prob_at(jnp.where(self.is_bounded, inverse, unit))
+
+    def _squash(self, x: jax.Array) -> jax.Array:
+        return self.center + self.radius * jnp.where(self.is_bounded, jnp.tanh(x), x)
+
+    def _log_prob_at(self, x: jax.Array) -> jax.Array:
+        log_slope = 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
+        return self.inner.log_prob(x) - jnp.where(self.is_bounded, log_slope, 0).sum(-1)
 
 
 Distribution = Categorical | Gaussian

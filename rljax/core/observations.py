@@ -57,11 +57,13 @@ class Encoder:
         shapes: The shape of each leaf of one observation.
         categories: For each leaf, its number of values if it is discrete, and otherwise 0.
         moments: The statistics of the other leaves. None if they are not normalised.
+        pixels: The positions of the leaves that are uint8 images, which are divided by 255.
     """
 
     shapes: tuple[tuple[int, ...], ...]
     categories: tuple[int, ...]
     moments: Moments | None
+    pixels: tuple[int, ...] = ()
 
     @staticmethod
     def of(env: Environment, normalize: bool = False) -> "Encoder":
@@ -73,7 +75,8 @@ class Encoder:
             categories = (0,) * len(leaves)
         real = [leaf for leaf, n in zip(leaves, categories, strict=True) if not n]
         moments = Moments.like(real) if normalize and real else None
-        return Encoder(tuple(leaf.shape for leaf in leaves), categories, moments)
+        pixels = tuple(i for i, x in enumerate(leaves) if x.dtype == jnp.uint8 and x.ndim >= 2)
+        return Encoder(tuple(leaf.shape for leaf in leaves), categories, moments, pixels)
 
     def batch_shape(self, observations: Any) -> tuple[int, ...]:
         """The leading axes that `observations` has beyond those of one observation."""
@@ -104,9 +107,11 @@ class Encoder:
         if self.moments is None:
             return self
         moments = self.moments.update(self._real_leaves(observations))
-        return Encoder(self.shapes, self.categories, moments)
+        return Encoder(self.shapes, self.categories, moments, self.pixels)
 
     def _real_leaves(self, observations: Any) -> list[jax.Array]:
         size = math.prod(self.batch_shape(observations))
-        parts = zip(jax.tree.leaves(observations), self.shapes, self.categories, strict=True)
-        return [jnp.asarray(leaf, float).reshape(size, *shape) for leaf, shape, n in parts if not n]
+        leaves = [jnp.asarray(leaf, float) for leaf in jax.tree.leaves(observations)]
+        leaves = [leaf / 255 if i in self.pixels else leaf for i, leaf in enumerate(leaves)]
+        parts = zip(leaves, self.shapes, self.categories, strict=True)
+        return [leaf.reshape(size, *shape) for leaf, shape, n in parts if not n]

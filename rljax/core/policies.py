@@ -135,9 +135,12 @@ class GreedyPolicy(StochasticPolicy):
 
     def distribution(self, observation: Any, mask: jax.Array | None = None) -> Categorical:
         """Uniform over the best allowed actions, for one state or a batch."""
-        values = self.q_values[observation]
-        values = values if mask is None else jnp.where(mask, values, -jnp.inf)
-        return Categorical.masked(jnp.zeros_like(values), values == values.max(-1, keepdims=True))
+        return _among_best(self.q_values[observation], mask)
+
+
+def _among_best(values: jax.Array, mask: jax.Array | None) -> Categorical:
+    values = values if mask is None else jnp.where(mask, values, -jnp.inf)
+    return Categorical.masked(jnp.zeros_like(values), values == values.max(-1, keepdims=True))
 
 
 @struct
@@ -156,6 +159,27 @@ class NetworkPolicy(StochasticPolicy):
         mask = None if mask is None else mask.reshape(-1, mask.shape[-1])
         law = self.actor.apply(self.params, self.encoder(observation), self.action_space, mask)
         return jax.tree.map(lambda x: x.reshape(*batch, -1), law)
+
+
+@struct
+class QPolicy(StochasticPolicy):
+    """The best allowed action of a `QNetwork`. Sampling breaks ties at random."""
+
+    network: nn.Module
+    params: Any
+    encoder: Encoder
+    action_space: Discrete
+    mask_lookup: Any = None
+
+    def action_values(self, observation: Any) -> jax.Array:
+        """The value of every action, [..., A], for one observation or a batch."""
+        observation = as_observation(observation)
+        values: Any = self.network.apply(self.params, self.encoder(observation), self.action_space)
+        return values.reshape(*self.encoder.batch_shape(observation), -1)
+
+    def distribution(self, observation: Any, mask: jax.Array | None = None) -> Categorical:
+        """Uniform over the best allowed actions, for one observation or a batch."""
+        return _among_best(self.action_values(observation), mask)
 
 
 @struct

@@ -1,6 +1,6 @@
 """Targets and advantages. Bootstrap unless terminated; cut traces when either flag is set."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -58,3 +58,47 @@ def standardize(advantages: jax.Array) -> jax.Array:
     centered = shifted - shifted.mean()
     variance = jnp.mean(centered**2)
     return centered * jax.lax.rsqrt(jnp.where(variance > 0, variance, 1))
+
+
+def n_step_return(rewards: Any, done: Any, discount: Any) -> tuple[jax.Array, jax.Array]:
+    """Σ γ^k r_k over [n, ...] up to the first end of an episode, and how many rewards that is.
+
+    >>> total, count = n_step_return([1.0, 2.0, 4.0], [False, True, False], 0.5)
+    >>> float(total), int(count)
+    (2.0, 2)
+    """
+    rewards, done = jnp.asarray(rewards, float), jnp.asarray(done, bool)
+    total, count = rewards[-1], jnp.ones(rewards.shape[1:], jnp.int32)
+    for k in reversed(range(len(rewards) - 1)):
+        total = td_target(rewards[k], total, done[k], discount)
+        count = 1 + jnp.where(done[k], 0, count)
+    return total, count
+
+
+class RewardScale(NamedTuple):
+    """The root mean square of each environment's discounted sum of past rewards.
+
+    Rewards divided by it have returns of order 1. Unlike a standard deviation, it does not vanish
+    when all returns are alike.
+    """
+
+    sums: jax.Array
+    samples: jax.Array
+    mean_square: jax.Array
+
+    @staticmethod
+    def start(num_envs: int) -> "RewardScale":
+        """A scale that has seen nothing, and so leaves rewards as they are."""
+        return RewardScale(jnp.zeros(num_envs), jnp.zeros(()), jnp.zeros(()))
+
+    def update(self, rewards: jax.Array, done: jax.Array, discount: Any) -> "RewardScale":
+        """Take in a rollout, [T, num_envs]."""
+        first = rewards.at[0].add(discount * self.sums)
+        starts = jnp.roll(done, 1, axis=0)
+        sums = discounted_sums(first[::-1], starts[::-1], discount)[::-1]
+        samples = self.samples + sums.size
+        change = (jnp.mean(sums**2) - self.mean_square) * sums.size / samples
+        return RewardScale(jnp.where(done[-1], 0, sums[-1]), samples, self.mean_square + change)
+
+    def __call__(self, rewards: jax.Array) -> jax.Array:
+        return rewards * jax.lax.rsqrt(jnp.where(self.mean_square > 0, self.mean_square, 1))
