@@ -169,9 +169,9 @@ class Correlated(_Behaviour):
         return action, (inner, noise, jnp.asarray(True))
 
 
-def correlated(policy: Any, correlation: Any) -> Any:
-    """`Correlated`, or the policy as it is if `correlation` is None."""
-    return policy if correlation is None else Correlated(policy, correlation)
+def correlated(policy: Any, correlation: Any, steps: Any = 0) -> Any:
+    """`Correlated` by a number or a schedule, or the policy as it is if that is None."""
+    return policy if correlation is None else Correlated(policy, rate_at(correlation, steps))
 
 
 def require_rule(algo: Any, method: str) -> None:

@@ -194,7 +194,7 @@ def iterate(
 def _behaviour(algo: Any, policy: Any, steps: jax.Array, weight_std: Any) -> Any:
     if hasattr(algo, "exploration"):
         policy = Explorer(policy, algo.exploration, steps, steps < algo.warmup_steps, weight_std)
-    return correlated(policy, algo.noise_correlation)
+    return correlated(policy, algo.noise_correlation, steps)
 
 
 def _stored(algo: Any, policy: Any, env: Environment, seen: Transition) -> Stored:

@@ -142,7 +142,7 @@ def collect(
     """Follow the policy, from new episodes if `restart`. Rewards come out normalised if asked."""
     key, rollout_key, critic_key, actor_key, start_key = jax.random.split(state.key, 5)
     policy, scale = policy_of(algo, state, env), state.reward_scale
-    behaviour, episodes = correlated(policy, algo.noise_correlation), state.episodes
+    behaviour, episodes = correlated(policy, algo.noise_correlation, state.steps), state.episodes
     if restart:
         episodes = start_episodes(env, start_key, algo.num_envs, behaviour)
     episodes, seen = rollout(env, behaviour, episodes, rollout_key, algo.rollout_length)

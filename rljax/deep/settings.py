@@ -11,7 +11,7 @@ import optax
 
 from rljax.core.descent import clipped
 from rljax.core.environment import Environment
-from rljax.core.fields import Fraction, Positive, Size, Sizes
+from rljax.core.fields import Positive, Probability, Size, Sizes
 from rljax.core.networks import MLP, Direct, FeaturesThenAction, QNetwork
 from rljax.core.observations import Encoder
 from rljax.core.policies import NetworkPolicy
@@ -51,7 +51,7 @@ class DeepSettings:
     max_grad_norm: Positive | None = None
     normalize_observations: bool = False
     normalize_rewards: bool = False
-    noise_correlation: Fraction | None = None
+    noise_correlation: Probability | None = None
     hidden_sizes: Sizes = (64, 64)
     activation: Callable[[jax.Array], jax.Array] = jnp.tanh
     network: nn.Module | None = None
