@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rljax.core import mdp_function, mdp_tables
+from rljax.core import mdp_discretization, mdp_function, mdp_sources, mdp_tables
 from rljax.core.environment import Step
 from rljax.core.fields import Static
 from rljax.core.gymnasium_tables import read_gymnasium
@@ -65,6 +65,12 @@ class MDP:
     recipe = None  # type: Any
 
     from_function = classmethod(mdp_function.from_function)  # type: Any
+    from_scipy = classmethod(mdp_sources.from_scipy)  # type: Any
+    from_quantecon = classmethod(mdp_sources.from_quantecon)  # type: Any
+    from_mdptoolbox = classmethod(mdp_sources.from_mdptoolbox)  # type: Any
+    from_pandas = classmethod(mdp_sources.from_pandas)  # type: Any
+    from_transitions = classmethod(mdp_sources.from_transitions)  # type: Any
+    from_env = classmethod(mdp_discretization.from_env)  # type: Any
 
     @staticmethod
     def from_dense(
@@ -163,13 +169,15 @@ class MDP:
 
     def index(self, state: Any = None, /, **variables: Any) -> int:
         """The number of a labelled state, as in `mdp.index(stock=3)`."""
-        return self._labels().states.number(variables or state)
+        return self.names.states.number(variables or state)
 
     def table(self, result: Any) -> Any:
         """A solver's result, or values [..., S], as a pandas table indexed by labelled state."""
-        return self._labels().table(result)
+        return self.names.table(result)
 
-    def _labels(self) -> Labels:
+    @property
+    def names(self) -> Labels:
+        """The labels, or else the plain numbers as labels."""
         states, actions = ("state", self.num_states), ("action", self.num_actions)
         return self.labels or Labels(Product.of(*states), Product.of(*actions))
 

@@ -61,8 +61,6 @@ def from_function(
     _check(labels, used, chances, successors, parts, terminated)
     # An outcome that ends the episode needs no successor.
     successors = np.where(successors < 0, np.arange(len(used))[:, None, None], successors)
-    if initial is not None and not (getattr(initial, "ndim", 0) or isinstance(initial, list)):
-        initial = np.arange(len(used)) == labels.states.number(initial)
     rank = max(chances.ndim, rewards.ndim)
     chances, rewards = (x[(None,) * (rank - x.ndim)] for x in (chances, rewards))
     rewards = rewards[..., 0] if rewards.shape[-1] == 1 else rewards
@@ -72,7 +70,7 @@ def from_function(
         -rewards if minimize else rewards,
         discount,
         mask=None if mask.all() else mask,
-        initial=initial,
+        initial=labels.states.law(initial),
         terminated=terminated if terminated.any() else None,
         terminal_states=ends if ends.any() else None,
         time_limit=time_limit,
@@ -147,21 +145,19 @@ def _pair_by_pair(step: Any, allowed: Any, terminal: Any, labels: Labels) -> Any
 def _check(
     labels: Labels, used: Any, chances: Any, successors: Any, parts: Any, terminated: Any
 ) -> None:
-    def pair(s: int, a: int) -> str:
-        return f"step({labels.states.describe(s)}, {labels.actions.describe(a)})"
-
     possible = chances != 0 if is_concrete(chances) else True
     for *_, s, a, k in np.argwhere(used[..., None] & possible & ~terminated & (successors < 0))[:1]:
         reached = zip(labels.states.names, parts, strict=True)
         where = ", ".join(f"{name}={part[..., s, a, k]}" for name, part in reached)
         raise ValueError(
-            f"{pair(s, a)} leads to {where}, which is off the grid. Clip the successor, list "
-            "more values, or forbid the action with allowed=."
+            f"step({labels.describe(s, a)}) leads to {where}, which is off the grid. Clip the "
+            "successor, list more values, or forbid the action with allowed=."
         )
     if is_concrete(chances):
         sums = chances.sum(-1)
         for *member, s, a in np.argwhere(used & ~(abs(sums - 1) <= SUM_TOLERANCE))[:1]:
             raise ValueError(
-                f"The probabilities of {pair(s, a)} sum to {sums[*member, s, a]:.7g}, but must "
-                "sum to 1. Give the tail of a truncated law to its last outcome."
+                f"The probabilities of step({labels.describe(s, a)}) sum to "
+                f"{sums[*member, s, a]:.7g}, but must sum to 1. Give the tail of a truncated law "
+                "to its last outcome."
             )

@@ -88,6 +88,12 @@ class Product:
             raise ValueError(f"{point!r} is not among the listed values of {self.names}.")
         return number
 
+    def law(self, initial: Any) -> Any:
+        """A law over the combinations: None, a list or an array as it is, or all on one point."""
+        if initial is None or isinstance(initial, list) or getattr(initial, "shape", ()) != ():
+            return initial
+        return np.arange(self.size) == self.number(initial)
+
     def describe(self, number: int) -> str:
         """One combination, for a message."""
         return ", ".join(f"{name}={value}" for name, value in self.columns(number).items())
@@ -120,6 +126,10 @@ class Labels:
     states: Product
     actions: Product
     minimize: bool = False
+
+    def describe(self, state: int, action: int) -> str:
+        """One pair, for a message."""
+        return f"{self.states.describe(state)}, {self.actions.describe(action)}"
 
     def table(self, result: Any) -> Any:
         """A pandas table of a solver's result, or of an array [..., S], with one row per state."""

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rljax.core.backend import stored
 from rljax.dp.methods import MAX_ITERATIONS
 from rljax.dp.model import Model
 
@@ -94,7 +95,9 @@ def limiting_matrix(transitions: jax.Array) -> jax.Array:
     return jax.lax.while_loop(lambda c: c[2] & (c[1] < 100), square, (lazy, 0, True))[0]
 
 
-def settle(step: Linear, start: jax.Array, *, enough: Any = 0, laziness: float = 0.25) -> jax.Array:
+def settle(
+    step: Linear, start: jax.Array, *, enough: Any = 0, max_sweeps: Any = MAX_ITERATIONS
+) -> jax.Array:
     """The Cesàro limit of stepᵏ(start) with no matrix, or NaN if it is not reached.
 
     Args:
@@ -106,12 +109,12 @@ def settle(step: Linear, start: jax.Array, *, enough: Any = 0, laziness: float =
         last, count, _ = carry
         x = last
         for _ in range(4):
-            x = laziness * x + (1 - laziness) * step(x)
+            x = stored(lambda x=x: (x + 3 * step(x)) / 4)  # type: ignore[misc]
         rounding = 16 * jnp.finfo(x.dtype).eps * abs(x).max()
         return x, count + 4, abs(x - last).max() > jnp.maximum(floor, rounding)
 
     limit, _, moving = jax.lax.while_loop(
-        lambda carry: carry[2] & (carry[1] < MAX_ITERATIONS), move, (start, 0, True)
+        lambda carry: carry[2] & (carry[1] < max_sweeps), move, (start, 0, True)
     )
     return jnp.where(moving, jnp.nan, limit)
 

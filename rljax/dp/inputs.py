@@ -51,17 +51,20 @@ def as_values(mdp: MDP, values: Any, name: str = "values") -> jax.Array:
     return jnp.asarray(values, float)
 
 
-def policy_table(mdp: MDP, policy: Any) -> jax.Array:
+def policy_table(mdp: MDP, policy: Any, inner_axes: int = 0) -> jax.Array:
     """A policy as integer actions [..., S] or real probabilities [..., S, A].
 
     A policy object or a function is asked for its best action in every state.
+
+    Args:
+        inner_axes: How many axes, such as that of the period, follow the MDP's batch axes.
     """
     if callable(policy) or hasattr(policy, "act") or hasattr(policy, "policy"):
         policy = _best_actions(as_policy(policy, as_mdp(mdp)), mdp)
     table, is_actions = as_policy_table(policy, as_mdp(mdp).num_states, mdp.num_actions)
     if mdp.mask is not None and is_concrete(table, mdp.mask):
         used = table[..., None] == np.arange(mdp.num_actions) if is_actions else table > 0
-        allowed = (np.asarray(mdp.mask) | ~used).all(-1)
+        allowed = (np.expand_dims(mdp.mask, [-3] * inner_axes) | ~used).all(-1)
         require(allowed, "policy", "an action outside the mask", "must use allowed actions only")
     return jnp.asarray(table, jnp.int32 if is_actions else float)
 
@@ -102,25 +105,35 @@ def under_policy(model: Model, table: jax.Array) -> Model:
     return model._replace(rewards=jnp.where((actions == table)[None], model.rewards, jnp.nan))
 
 
-def map_models(function: Callable[..., Any], mdp: MDP, *arguments: tuple[jax.Array, int]) -> Any:
-    """Apply `function(model, *arrays)` to each member of a batch.
+def map_models(function: Callable[..., Any], mdp: MDP, *arguments: tuple[Any, int]) -> Any:
+    """Apply `function(model, *arrays)` to each member of a batch, as `map_members` does."""
+    if mdp.batch_shape:
+        return map_members(lambda mdp, *arrays: function(Model.of(mdp), *arrays), mdp, *arguments)
+    model = Model.of(mdp)
+    return map_members(lambda _, *arrays: function(model, *arrays), mdp, *arguments)
+
+
+def map_members(
+    function: Callable[..., Any], mdp: MDP, *arguments: tuple[Any, int], inner_axes: int = 0
+) -> Any:
+    """Apply `function(mdp, *arrays)` to each member of a batch.
 
     Args:
-        arguments: Arrays, each with the number of its last axes that belong to one member. Their
-            other axes broadcast with the MDP's, and an MDP with no batch axes is not copied.
+        arguments: Arrays or None, each with the number of its last axes that belong to one member.
+            Their other axes broadcast with the MDP's, and an MDP with no batch axes is not copied.
+        inner_axes: How many of the MDP's last batch axes belong to one member.
     """
-    shapes = [array.shape[: array.ndim - rank] for array, rank in arguments]
+    own = mdp.batch_shape[: len(mdp.batch_shape) - inner_axes]
+    shapes = [() if x is None else x.shape[: x.ndim - rank] for x, rank in arguments]
     try:
-        batch = np.broadcast_shapes(mdp.batch_shape, *shapes)
+        batch = np.broadcast_shapes(own, *shapes)
     except ValueError:
         raise ValueError(f"Batch axes {shapes} do not broadcast with those of {mdp}.") from None
 
-    def spread(array: jax.Array, batch_rank: int) -> jax.Array:
-        return jnp.broadcast_to(array, batch + array.shape[batch_rank:])
+    def spread(tree: Any, shape: tuple[int, ...]) -> Any:
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, batch + x.shape[len(shape) :]), tree)
 
-    arrays = [spread(x, len(shape)) for (x, _), shape in zip(arguments, shapes, strict=True)]
-    if not mdp.batch_shape:
-        model = Model.of(mdp)
-        return map_batch(lambda member: function(model, *member), arrays, batch)
-    mdp = jax.tree.map(lambda x: spread(x, len(mdp.batch_shape)), mdp)
-    return map_batch(lambda both: function(Model.of(both[0]), *both[1]), (mdp, arrays), batch)
+    arrays = [spread(x, shape) for (x, _), shape in zip(arguments, shapes, strict=True)]
+    if not own:
+        return map_batch(lambda member: function(mdp, *member), arrays, batch)
+    return map_batch(lambda both: function(both[0], *both[1]), (spread(mdp, own), arrays), batch)

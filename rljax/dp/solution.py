@@ -41,11 +41,23 @@ def meets(error_bound: jax.Array, tol: Any) -> jax.Array:
     return jnp.isfinite(error_bound) & ((tol == 0) | (error_bound <= tol))
 
 
+def first_failure(converged: jax.Array) -> tuple[tuple[int, ...], str]:
+    """The first member that did not converge, and the words that name it."""
+    index = tuple(int(i) for i in np.argwhere(~np.asarray(converged))[0])
+    return index, f" for member {list(index)} of the batch" if index else ""
+
+
+def precision_hint(values: Any) -> str:
+    """The mend that is left when the values are float32."""
+    is_single = values.dtype == np.float32
+    return ', or call jax.config.update("jax_enable_x64", True) first' if is_single else ""
+
+
 def raise_unless_converged(solution: Any, discount: Any, tol: Any, max_iterations: Any) -> None:
     """Name the cause, if the flag is concrete and false for some member."""
     if not is_concrete(solution.converged) or np.all(solution.converged):
         return
-    index = tuple(int(i) for i in np.argwhere(~np.asarray(solution.converged))[0])
+    index, member = first_failure(solution.converged)
     error_bound, iterations, discount = (
         np.broadcast_to(jax.lax.stop_gradient(x), solution.converged.shape)[index]
         for x in (solution.error_bound, solution.iterations, discount)
@@ -53,8 +65,7 @@ def raise_unless_converged(solution: Any, discount: Any, tol: Any, max_iteration
     values, policy = (
         np.asarray(jax.lax.stop_gradient(x))[index] for x in (solution[0], solution.policy)
     )
-    is_single = values.dtype == np.float32
-    use_x64 = ', or call jax.config.update("jax_enable_x64", True) first' if is_single else ""
+    use_x64 = precision_hint(values)
     other_criteria = "Lower the discount, or use dp.average_reward or dp.finite_horizon"
     if np.any(policy < 0):
         cause = (
@@ -79,7 +90,6 @@ def raise_unless_converged(solution: Any, discount: Any, tol: Any, max_iteration
             f"{values.dtype} can certify {error_bound:.3g} here, and not tol={tol:.3g}. "
             f"Raise tol or leave it out{use_x64}"
         )
-    member = f" for member {list(index)} of the batch" if index else ""
     raise ConvergenceError(
         f"No convergence{member}: {cause}. throw=False returns the flag instead."
     )

@@ -39,7 +39,7 @@ def _moves(move: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @problem
 def gridworld(
-    layout: str | Sequence[str] = "S... .#.H ...G",
+    layout: str | Sequence[str] = "S... .#.. ...G",
     *,
     slip: Any = 0.0,
     step_reward: Any = -1.0,
