@@ -111,7 +111,7 @@ def _induct(
         constant = None if by_period else Model.of(mdp)
 
         def step_back(carry: Any, period: Any) -> Any:
-            (history, values, size, error), (t, mdp_now, rewards_now, rule) = carry, period
+            (history, values), (t, mdp_now, rewards_now, rule) = carry, period
             model = constant or Model.of(mdp_now)
             if rewards_now is not None:
                 allowed = model.rewards != -jnp.inf
@@ -119,20 +119,21 @@ def _induct(
             model = model if rule is None else under_policy(model, rule)
             q = model.backup(values)
             if temperature is None:
-                values, policy, spread = largest(q), first_largest(q), 0
+                values, policy = largest(q), first_largest(q)
             else:
                 values, policy = soft_maximum(q, temperature), soft_policy(q, temperature).T
-                spread = temperature * len(q)
-            new_size = jax.lax.stop_gradient(abs(values).max())
-            error = model.discount * error + model.sweep_error(jnp.maximum(size, new_size) + spread)
-            return (write(history, values, t), values, new_size, error), (policy, error)
+            # The rounding is affine in the size of the values, which is known only at the end.
+            rounding = model.sweep_error(jnp.arange(2.0))
+            return (write(history, values, t), values), (policy, rounding)
 
-        size = jax.lax.stop_gradient(abs(last).max())
-        history = jnp.broadcast_to(last, (horizon + 1, len(last)))
+        start = (jnp.broadcast_to(last, (horizon + 1, len(last))), last)
         periods = (jnp.arange(horizon), mdp if by_period else None, rewards, table)
-        start: Any = (history, last, size, jnp.finfo(size.dtype).eps * size)
-        (history, *_), (policy, errors) = jax.lax.scan(step_back, start, periods, reverse=True)
-        error_bound = jax.lax.stop_gradient(jnp.append(errors, start[3]).max())
+        (history, _), (policy, rounding) = jax.lax.scan(step_back, start, periods, reverse=True)
+
+        size = jnp.maximum(history.max(), -history.min())
+        size += 0 if temperature is None else temperature * mdp.num_actions
+        each = rounding[:, 0] + rounding[:, 1] * size
+        error_bound = jax.lax.stop_gradient(each.sum() + jnp.finfo(size.dtype).eps * size)
         return HorizonSolution(history, policy, error_bound, jnp.isfinite(error_bound))
 
     last = jnp.zeros(mdp.num_states) if last is None else last
