@@ -150,3 +150,11 @@ def batched_numbers(value: Any) -> list[str]:
         elif hasattr(field, "__post_init__") and not kind.static:
             found += [f"{name}.{inner}" for inner in batched_numbers(field)]
     return found
+
+
+def register_dataclasses(tree: T) -> T:
+    """Make a pytree of every dataclass that is a leaf of `tree`, at any depth."""
+    while classes := {type(x) for x in jax.tree.leaves(tree) if dataclasses.is_dataclass(x)}:
+        for cls in classes:
+            register(cls)
+    return tree

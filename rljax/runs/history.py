@@ -1,53 +1,83 @@
-"""Learning curves: per-iteration metrics, averaged onto a grid of steps as they arrive."""
+"""Learning curves: per-iteration metrics, averaged into a bounded number of points."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
-HISTORY_POINTS = 1000
 
-
-def step_grid(steps_per_iteration: int, iterations: int, points: int) -> np.ndarray:
-    """At most `points` evenly spread ends of iterations, the last one among them."""
-    count = min(points, iterations)
-    return steps_per_iteration * (np.arange(1, count + 1) * iterations // count)
-
-
+@dataclasses.dataclass
 class History:
-    """The metrics of one run. Each point is the mean over the iterations since the one before.
+    """The metrics of one run, in bins of `width` iterations.
 
-    NaN means "nothing to report", and such a point repeats the last. `episodes` is summed, and the
-    metrics named `episode_*` are weighted by it.
+    NaN means "nothing to report", and a bin with nothing repeats the one before. `episodes` is
+    summed, and the metrics named `episode_*` are weighted by it.
+
+    Attributes:
+        totals: For each metric, [bins, 2, ...]: its weighted sum, and the sum of the weights.
     """
 
-    def __init__(self, grid: np.ndarray, steps_per_iteration: int) -> None:
-        self._grid, self._steps_per_iteration = grid, steps_per_iteration
-        self._iterations = 0
-        self._sums: dict[str, np.ndarray] = {}
-        self._weights: dict[str, np.ndarray] = {}
+    steps_per_iteration: int
+    iterations: int = 0
+    width: int = 1
+    totals: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @property
+    def steps(self) -> int:
+        """The environment steps taken."""
+        return self.iterations * self.steps_per_iteration
+
+    def make_room(self, iterations: int, points: int) -> None:
+        """Widen the bins so that a run this long has at most `points`.
+
+        Widths are powers of two, so a run that is extended gets the bins of one that was not.
+        """
+        factor = 1
+        while self.width * factor * points < iterations:
+            factor *= 2
+        if factor > 1:
+            self.width *= factor
+            self.totals = {
+                name: np.add.reduceat(totals, np.arange(0, len(totals), factor))
+                for name, totals in self.totals.items()
+            }
 
     def add(self, metrics: dict[str, np.ndarray], count: int) -> None:
-        """Take in the next `count` iterations."""
-        ends = self._steps_per_iteration * (self._iterations + np.arange(1, count + 1))
-        bins = np.minimum(np.searchsorted(self._grid, ends), len(self._grid) - 1)
-        self._iterations += count
+        """Take in the first `count` rows. Sums go in order, so chunks do not change them."""
+        bins = (self.iterations + np.arange(count)) // self.width
+        self.iterations += count
+        updated = {}
         for name, rows in metrics.items():
             rows = rows[:count].astype(np.float64)
             weights: Any = ~np.isnan(rows)
             if name.startswith("episode_") and "episodes" in metrics:
                 weights = (weights.T * metrics["episodes"][:count]).T
-            if name not in self._sums:
-                self._sums[name], self._weights[name] = np.zeros(
-                    (2, len(self._grid), *rows.shape[1:])
-                )
-            np.add.at(self._sums[name], bins, np.where(weights > 0, rows, 0) * weights)
-            np.add.at(self._weights[name], bins, weights.astype(np.float64))
+            updated[name] = totals = np.zeros((bins[-1] + 1, 2, *rows.shape[1:]))
+            if name in self.totals:
+                totals[: len(self.totals[name])] = self.totals[name]
+            terms = np.stack([np.where(weights > 0, rows, 0) * weights, weights], axis=1)
+            with np.errstate(invalid="ignore"):
+                np.add.at(totals, bins, terms)
+        self.totals = updated
 
-    def curves(self) -> dict[str, np.ndarray]:
-        """The grid, as `"step"`, and each metric on it."""
-        curves = {"step": self._grid}
-        for name, sums in self._sums.items():
-            curves[name] = sums if name == "episodes" else _carried_mean(sums, self._weights[name])
+    def grid(self) -> np.ndarray:
+        """The step at which each bin ends."""
+        ends = np.arange(self.width, self.iterations + self.width, self.width)
+        return np.minimum(ends, self.iterations) * self.steps_per_iteration
+
+    def curves(self, grid: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """`"step"`, and each metric on it. On another run's grid, NaN past the end of this one."""
+        own = self.grid()
+        grid = own if grid is None else grid
+        curves = {"step": grid}
+        bins = np.minimum(np.searchsorted(grid, own), len(grid) - 1)
+        for name, totals in self.totals.items():
+            merged = np.zeros((len(grid), *totals.shape[1:]))
+            with np.errstate(invalid="ignore"):
+                np.add.at(merged, bins, totals)
+            sums, weights = merged[:, 0], merged[:, 1]
+            curves[name] = sums if name == "episodes" else _carried_mean(sums, weights)
+            curves[name][bins[-1] + 1 :] = np.nan
         return curves
 
 

@@ -1,12 +1,13 @@
-"""The three compiled programs behind every run: start, advance and finish.
+"""The three compiled programs behind every run: start, advance and assess.
 
 They are compiled ahead of time, once for each set of static fields and shapes, so that any number
 of threads can then call them.
 """
 
 import functools
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -18,11 +19,13 @@ from rljax.core.backend import size_in_bytes
 from rljax.core.environment import Environment
 from rljax.core.episodes import episode_returns
 from rljax.core.policies import as_policy
+from rljax.runs.identity import code_digest, digest
 
 _MOST_ITERATIONS = 1024
 _METRICS_BYTES = 1 << 22
+_MOST_PROGRAMS = 256
 # Long enough to hide the cost of a call, and short enough for progress and Ctrl-C.
-_CHUNK_SECONDS = 0.25
+CHUNK_SECONDS = 0.25
 
 
 class Member(NamedTuple):
@@ -33,129 +36,168 @@ class Member(NamedTuple):
     seed: Any
 
 
+class Trial(NamedTuple):
+    """How policies are scored. A member's own environment and seed stand in for None."""
+
+    episodes: int
+    env: Any = None
+    seed: Any = None
+
+
 class Outcome(NamedTuple):
-    """What a finished run gives. `final_return` is None if no episodes were asked for."""
+    """A policy, whether its run diverged, and its mean return. NaN if it did, or had no trial."""
 
     policy: Any
     diverged: Any
-    final_return: Any
+    score: Any
 
 
-class Chunk:
-    """How many iterations to take in one call. Results never depend on it."""
+class Compiled(NamedTuple):
+    """`start(piece)`, `advance(piece, state, count)` and `assess(piece, state, env, seed)`.
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self.iterations = capacity, 1
-
-    def adapt(self, count: int, seconds: float) -> None:
-        """Learn from a call's time."""
-        self.iterations = max(1, min(self.capacity, int(count * _CHUNK_SECONDS / seconds)))
-
-
-class Programs(NamedTuple):
-    """`start(piece)`, `advance(piece, state, count)` and `finish(piece, state)`.
-
-    `advance` consumes its state, takes at most `chunk.capacity` iterations, and returns metrics
-    whose first `count` rows are filled.
+    `advance` consumes its state, and returns metrics whose first `count` rows are filled.
     """
 
-    start: Callable[..., Any]
-    advance: Callable[..., Any]
-    finish: Callable[..., Any]
-    chunk: Chunk
+    start: Any
+    advance: Any
+    assess: Any
 
 
-def signature(member: Member) -> Any:
-    """Equal for members that share compiled code."""
-    leaves, structure = jax.tree.flatten(member)
-    return structure, tuple(map(_leaf_type, leaves))
+def signature(tree: Any) -> Any:
+    """Equal for pytrees that share compiled code."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple((x.shape, x.dtype, x.weak_type) for x in map(jax.typeof, leaves))
 
 
-def _leaf_type(leaf: Any) -> jax.ShapeDtypeStruct:
-    kind = jax.typeof(leaf)
-    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
+def _shapes(tree: Any, leading: tuple[int, ...] = (), device: Any = None) -> Any:
+    sharding = None if device is None else jax.sharding.SingleDeviceSharding(device)
+
+    def shape(leaf: Any) -> jax.ShapeDtypeStruct:
+        kind = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
+        weak = kind.weak_type and not leading
+        return jax.ShapeDtypeStruct(leading + kind.shape, kind.dtype, sharding=sharding, weak_type=weak)
+
+    return jax.tree.map(shape, tree)
 
 
-def programs_for(member: Member, width: int | None, eval_episodes: int) -> Programs:
-    """The programs for pieces of `width` members like this one, or for lone members if None."""
-    settings = (jax.config.read("jax_enable_x64"), jax.default_matmul_precision.value)
-    kind = signature(member)
-    start, advance, chunk = _training(kind, width, settings)
-    finish = _finishing(kind, width, settings, eval_episodes)
-    return Programs(start.result(), advance.result(), finish.result(), chunk)
+class Programs:
+    """The code of all members with one signature.
+
+    Attributes:
+        chunk: How many iterations to take in one call. Results never depend on it.
+    """
+
+    def __init__(self, member: Member) -> None:
+        # Functions of its own, so that JAX traces the algorithm as it is now.
+        self._start = jax.jit(lambda member: _start(member))
+        self._step = jax.jit(lambda member, state: member.algo.step(state, member.env))
+        self._policy = jax.jit(lambda m, state: as_policy(m.algo.policy(state, m.env), m.env))
+        self._compiled: dict[Any, Future[Any]] = {}
+        self._lock = threading.Lock()
+        self.member, self.chunk = _shapes(member), 1
+        self.state = self._start.eval_shape(self.member)
+
+    @functools.cached_property
+    def capacity(self) -> int:
+        """The most iterations in one call."""
+        metrics = self._step.eval_shape(self.member, self.state)[1]
+        if not isinstance(metrics, dict) or not all(hasattr(x, "shape") for x in metrics.values()):
+            raise TypeError("step must return (state, metrics), with metrics a flat dict of arrays.")
+        return int(np.clip(_METRICS_BYTES // max(1, size_in_bytes(metrics)), 1, _MOST_ITERATIONS))
+
+    @functools.cached_property
+    def policy(self) -> Any:
+        """The shapes of the policy."""
+        return self._policy.eval_shape(self.member, self.state)
+
+    @functools.cached_property
+    def code(self) -> str:
+        """A digest of all that the members compute."""
+        both = (self.member, self.state)
+        traces = (self._start.trace(self.member), self._step.trace(*both), self._policy.trace(*both))
+        return digest([code_digest(trace.jaxpr) for trace in traces])
+
+    def adapt(self, count: int, seconds: float) -> None:
+        """Learn the length of a chunk from a call's time."""
+        self.chunk = max(1, min(self.capacity, int(count * CHUNK_SECONDS / seconds)))
+
+    def compile(self, trial: Trial, width: int | None, device: Any) -> Compiled:
+        """For pieces of `width` members, or for lone members if None."""
+        member, state = _shapes((self.member, self.state), () if width is None else (width,), device)
+        count, *against = _shapes((np.int32(0), trial.env, trial.seed), device=device)
+        assess = functools.partial(self._assess, trial.episodes)
+        wanted = {
+            "start": (self._start, (member,), (), ()),
+            "advance": (self._advance, (member, state), (count,), (1,)),
+            (trial.episodes, signature(trial[1:])): (assess, (member, state), tuple(against), ()),
+        }
+        with self._lock:
+            for name, recipe in wanted.items():
+                if (name, width, device) not in self._compiled:
+                    self._compiled[name, width, device] = _begin_compiling(width, *recipe)
+        return Compiled(*(self._compiled[name, width, device].result() for name in wanted))
+
+    def _advance(self, member: Member, state: Any, count: Any) -> Any:
+        def iterate(i: jax.Array, carry: Any) -> Any:
+            state, metrics = self._step(member, carry[0])
+            return state, jax.tree.map(lambda rows, row: rows.at[i].set(row), carry[1], metrics)
+
+        _, metrics = self._step.eval_shape(member, state)
+        rows = jax.tree.map(lambda x: jnp.zeros((self.capacity, *x.shape), x.dtype), metrics)
+        return jax.lax.fori_loop(0, count, iterate, (state, rows))
+
+    def _assess(self, episodes: int, member: Member, state: Any, env: Any, seed: Any) -> Outcome:
+        policy = self._policy(member, state)
+        reals = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
+        diverged = jnp.array([jnp.isnan(x).any() for x in reals], bool).any()
+        if not episodes:
+            return Outcome(policy, diverged, jnp.nan)
+        env, key = member.env if env is None else env, _keys(member.seed if seed is None else seed)[1]
+        score = episode_returns(env, policy, key, episodes).returns.mean()
+        diverged |= ~jnp.isfinite(score)
+        return Outcome(policy, diverged, jnp.where(diverged, jnp.nan, score))
 
 
-def state_bytes(member: Member) -> int:
-    """The memory that one member's state takes."""
-    return size_in_bytes(jax.eval_shape(_start, member))
+def _keys(seed: Any) -> jax.Array:
+    """For training and for evaluation."""
+    return jax.random.split(jax.random.key(seed))
 
 
-def _keys(member: Member) -> jax.Array:
-    return jax.random.split(jax.random.key(member.seed))
-
-
-@jax.jit
 def _start(member: Member) -> Any:
-    state = member.algo.init(_keys(member)[0], member.env)
+    state = member.algo.init(_keys(member.seed)[0], member.env)
     return jax.tree.map(lambda x: jnp.asarray(x, jax.typeof(x).dtype), state)
 
 
-@jax.jit
-def _step(member: Member, state: Any) -> Any:
-    return member.algo.step(state, member.env)
-
-
-def _advance(capacity: int, member: Member, state: Any, count: Any) -> Any:
-    def iterate(i: jax.Array, carry: Any) -> Any:
-        state, metrics = _step(member, carry[0])
-        return state, jax.tree.map(lambda rows, row: rows.at[i].set(row), carry[1], metrics)
-
-    _, metrics = _step.eval_shape(member, state)
-    rows = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), metrics)
-    return jax.lax.fori_loop(0, count, iterate, (state, rows))
-
-
-def _finish(eval_episodes: int, member: Member, state: Any) -> Outcome:
-    policy = as_policy(member.algo.policy(state, member.env), member.env)
-    reals = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
-    diverged = jnp.array([jnp.isnan(x).any() for x in reals], bool).any()
-    if not eval_episodes:
-        return Outcome(policy, diverged, None)
-    mean = episode_returns(member.env, policy, _keys(member)[1], eval_episodes).returns.mean()
-    diverged |= ~jnp.isfinite(mean)
-    return Outcome(policy, diverged, jnp.where(diverged, jnp.nan, mean))
-
-
-def _compile(
-    function: Callable[..., Any], width: int | None, *arguments: Any, **options: Any
-) -> Any:
+def _begin_compiling(
+    width: int | None, function: Callable[..., Any], own: Any, shared: Any, donated: Any
+) -> Future[Any]:
     """Trace here, and compile in the background while the next program is traced."""
     if width is not None:
-        members, count = arguments[:2], arguments[2:]
-        function = jax.vmap(function, in_axes=(0,) * len(members) + (None,) * len(count))
-        wide = jax.tree.map(lambda x: jax.ShapeDtypeStruct((width, *x.shape), x.dtype), members)
-        arguments = (*wide, *count)
-    lowered = jax.jit(function, **options).lower(*arguments)
+        function = jax.vmap(function, in_axes=(0,) * len(own) + (None,) * len(shared))
+    lowered = jax.jit(function, donate_argnums=donated, keep_unused=True).lower(*own, *shared)
     pool = ThreadPoolExecutor(1)
     compiled = pool.submit(lowered.compile)
     pool.shutdown(wait=False)
     return compiled
 
 
-@functools.lru_cache(maxsize=256)
-def _training(kind: Any, width: int | None, settings: Any) -> tuple[Any, ...]:
-    member = jax.tree.unflatten(*kind)
-    start = _compile(_start, width, member)
-    state = _start.eval_shape(member)
-    _, metrics = _step.eval_shape(member, state)
-    capacity = int(np.clip(_METRICS_BYTES // max(1, size_in_bytes(metrics)), 1, _MOST_ITERATIONS))
-    function = functools.partial(_advance, capacity)
-    advance = _compile(function, width, member, state, np.int32(0), donate_argnums=1)
-    return start, advance, Chunk(capacity)
+_known: dict[Any, Programs] = {}
 
 
-@functools.lru_cache(maxsize=256)
-def _finishing(kind: Any, width: int | None, settings: Any, eval_episodes: int) -> Any:
-    member = jax.tree.unflatten(*kind)
-    function = functools.partial(_finish, eval_episodes)
-    return _compile(function, width, member, _start.eval_shape(member))
+def programs_for(member: Member, *, retrace: bool = False) -> Programs:
+    """The programs of members like this one.
+
+    Args:
+        retrace: Whether to look for a change in the algorithm's code, as after an edit in a
+            notebook. Like `jax.jit`, the default trusts the first trace.
+    """
+    settings = (jax.config.read("jax_enable_x64"), jax.default_matmul_precision.value)
+    key = (signature(member), settings)
+    programs = _known.pop(key, None)
+    if programs is None or retrace:
+        fresh = Programs(member)
+        programs = programs if programs is not None and programs.code == fresh.code else fresh
+    _known[key] = programs
+    if len(_known) > _MOST_PROGRAMS:
+        del _known[next(iter(_known))]
+    return programs
