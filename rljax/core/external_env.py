@@ -16,7 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import environment
 
-from rljax.core.function_env import Params, as_parameter, to_gymnax
+from rljax.core.function_env import Params
+from rljax.core.function_env import _as_parameter as as_parameter
+from rljax.core.function_env import _to_gymnax as to_gymnax
 from rljax.core.spaces import Box, Discrete, as_space, is_space
 
 

@@ -61,15 +61,63 @@ def test_new_numbers_do_not_compile(result, lake, no_compilation):
         rljax.sweep(ALGO, lake, {"exploration.epsilon": [0, 0.3, 1]}, seeds=5, steps=500)
 
 
-def test_the_wide_path_of_accelerators_agrees(lake, monkeypatch):
-    def final_tables():
-        result = rljax.sweep(ALGO, lake, {"learning_rate": [0.1]}, seeds=3, steps=3000)
+def test_runs_that_are_vmapped_together_agree_with_lone_ones(lake):
+    def final_tables(**options):
+        result = rljax.sweep(ALGO, lake, {"learning_rate": [0.1]}, seeds=3, steps=3000, **options)
         return [result.run(seed=seed).policy.q_values for seed in range(3)]
 
-    narrow = final_tables()
-    monkeypatch.setattr("rljax.runs.engine.on_cpu", lambda: False)
-    monkeypatch.setattr("rljax.runs.engine.piece_width", lambda *_: 2)
-    np.testing.assert_allclose(final_tables(), narrow, atol=1e-6)
+    np.testing.assert_allclose(final_tables(piece_size=2), final_tables(), atol=1e-6)
+
+
+def test_a_policy_that_was_dropped_is_trained_again(lake, monkeypatch):
+    kept = rljax.sweep(ALGO, lake, seeds=2, steps=3000).run(seed=1).policy
+    monkeypatch.setattr("rljax.runs.engine._POLICY_BYTES", 0)
+    again = rljax.sweep(ALGO, lake, seeds=2, steps=3000).run(seed=1).policy
+    np.testing.assert_array_equal(again.q_values, kept.q_values)
+
+
+def test_lists_of_drawn_settings(lake):
+    ranges = {"learning_rate": rljax.LogUniform(0.01, 1), "env.discount": rljax.Uniform(0.9, 0.98)}
+    drawn = rljax.draw_settings(ranges, 8)
+    # Sobol points put one in each eighth of each range.
+    assert sorted(int(4 * np.log10(100 * s["learning_rate"])) for s in drawn) == list(range(8))
+    assert rljax.draw_settings(ranges, 3) == drawn[:3]
+    result = rljax.sweep(ALGO, lake, [*drawn, {"learning_rate": 0}], seeds=2, steps=2000)
+    assert result.data["final_return"].sizes == {"setting": 9, "seed": 2}
+    assert result.run(drawn[5]).algo.learning_rate == drawn[5]["learning_rate"]
+    assert result.run(result.best()).setting == result.best()
+    assert result.run(setting=8).env.discount == lake.discount
+    assert len(result.plot_heatmap("learning_rate", "env.discount").collections) == 1
+
+
+def test_the_winner_runs_again_on_fresh_seeds(result):
+    best = result.best("median", fresh_seeds=2)
+    assert best.fresh.data["seed"].values.tolist() == [3, 4]
+    assert best.fresh.run(seed=4).setting == best
+    assert best.score == result.data["final_return"].median("seed").max()
+
+
+def test_tables_and_plots(result):
+    cells = result.plot_heatmap("learning_rate", "env.discount").images[0].get_array()
+    expected = result.data["final_return"].mean("seed").max("rollout_length")
+    np.testing.assert_allclose(cells, expected.T)
+    points = result.plot_sensitivity("learning_rate").lines[0].get_ydata()
+    np.testing.assert_allclose(points.astype(float), expected.max("env.discount"))
+    assert "<table" in result._repr_html_()
+
+
+def test_the_callback_follows_each_run(lake):
+    updates = []
+    result = rljax.sweep(ALGO, lake, {"learning_rate": [0.1]}, seeds=2, steps=500, callback=updates.append)
+    assert {(u.seed, u.steps) for u in updates} >= {(0, 500), (1, 500)}
+    assert updates[0].setting == {"learning_rate": 0.1}
+    assert sum(u.metrics["episodes"] for u in updates) == result.data["episodes"].sum()
+
+
+def test_a_run_too_large_for_memory_is_refused_with_its_size():
+    huge = rljax.MDP.from_dense(np.ones((1, 1, 1)), [[0]])
+    with pytest.raises(MemoryError, match=r"needs [\d,]+\.\d GB"):
+        rljax.train(Wide(), huge, steps=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +137,12 @@ class Root:
         return lambda observation: 0
 
 
+@dataclasses.dataclass(frozen=True)
+class Wide(Root):
+    def init(self, key, env):
+        return jnp.zeros((10**6, 10**7))
+
+
 def test_a_diverged_run_is_marked_and_never_best(lake, x64):
     result = rljax.sweep(Root(), toy_text("FrozenLake-v1"), {"value": [-1, 4]}, seeds=2, steps=3)
     assert result.data["diverged"].values.tolist() == [[True, True], [False, False]]
@@ -100,7 +154,7 @@ def test_a_diverged_run_is_marked_and_never_best(lake, x64):
 
 
 def test_history_weights_returns_by_episodes_and_carries_them_over_gaps():
-    history = History(np.array([2, 4, 6]), 1)
+    history = History(1, width=2)
     returns, episodes = np.array([1, 5, np.nan, np.nan, 7, np.nan]), np.array([3, 1, 0, 0, 1, 0])
     history.add({"episode_return": returns, "episodes": episodes}, 6)
     assert history.curves()["episode_return"].tolist() == [2, 2, 7]
