@@ -20,7 +20,9 @@ def the_sweep(steps: int, directory: Any, **options: Any) -> rljax.SweepResult:
     """It writes as often as it can, so that many kills land within a write."""
     lake = rljax.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"))
     options |= {"seeds": 2, "steps": steps, "directory": directory, "checkpoint_seconds": 0}
-    return rljax.sweep(rljax.QLearning(learning_rate=1), lake, {"learning_rate": [0.1, 0.5]}, **options)
+    return rljax.sweep(
+        rljax.QLearning(learning_rate=1), lake, {"learning_rate": [0.1, 0.5]}, **options
+    )
 
 
 def experiment(quick: bool) -> Report:
@@ -49,7 +51,12 @@ def experiment(quick: bool) -> Report:
     figure, ax = plt.subplots(layout="constrained")
     ax.plot(range(1, kills + 1), reached, "o-")
     ax.set(xlabel="kill", ylabel="steps on disk")
-    return {"kills": kills, "within_a_write": torn, "steps_on_disk": reached, "of": 4 * steps}, figure
+    return {
+        "kills": kills,
+        "within_a_write": torn,
+        "steps_on_disk": reached,
+        "of": 4 * steps,
+    }, figure
 
 
 if __name__ == "__main__":

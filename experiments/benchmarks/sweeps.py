@@ -34,8 +34,14 @@ def scale(family: str, runs: int, steps: int) -> dict[str, Any]:
 
 
 def experiment(quick: bool) -> Report:
-    cases = [("QLearning", 20, 1000)] if quick else [("QLearning", 10_000, 20_000), ("TRPO", 256, 100_000)]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    cases = (
+        [("QLearning", 20, 1000)]
+        if quick
+        else [("QLearning", 10_000, 20_000), ("TRPO", 256, 100_000)]
+    )
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
         table = pd.DataFrame(list(pool.map(scale, *zip(*cases, strict=True))))
     print(table.round(2).to_string(index=False))
     figure, ax = plt.subplots(layout="constrained")

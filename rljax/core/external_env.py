@@ -46,7 +46,9 @@ class ExternalEnvironment(environment.Environment):
         self._factory, self._given = factory, dict(params)
         example = factory(**params)
         if not (hasattr(example, "reset") and hasattr(example, "step")):
-            raise TypeError(f"The simulator {example!r:.80} must have reset(seed=) and step(action).")
+            raise TypeError(
+                f"The simulator {example!r:.80} must have reset(seed=) and step(action)."
+            )
         spec = getattr(example, "spec", None)
         self._name = getattr(spec, "id", type(example).__name__)
         self._time_limit = time_limit or getattr(spec, "max_episode_steps", None) or 1000
@@ -64,7 +66,9 @@ class ExternalEnvironment(environment.Environment):
         self._observations = as_space(observation_space)
         # Traced as a constant, so that a stored sweep notices another simulator or an edited one.
         methods = vars(type(getattr(example, "unwrapped", example))).values()
-        code = [(m.__code__.co_code, _numbers(m.__code__)) for m in methods if hasattr(m, "__code__")]
+        code = [
+            (m.__code__.co_code, _numbers(m.__code__)) for m in methods if hasattr(m, "__code__")
+        ]
         self._checksum = zlib.crc32(repr((self._name, code)).encode())
         self._pool = _Pool()
 
@@ -96,7 +100,14 @@ class ExternalEnvironment(environment.Environment):
         state = ExternalState(
             jnp.where(done, next_seed, state.seed), jnp.where(done, 0, state.time), actions
         )
-        return observation, state, reward, terminated > 0, truncated > 0, {"final_observation": final}
+        return (
+            observation,
+            state,
+            reward,
+            terminated > 0,
+            truncated > 0,
+            {"final_observation": final},
+        )
 
     def _call(self, state: ExternalState, next_seed: jax.Array, params: Any) -> tuple[Any, ...]:
         """The observation to go on from, the one reached, and the reward and the two flags."""
@@ -104,7 +115,9 @@ class ExternalEnvironment(environment.Environment):
         spaces, structure = jax.tree.flatten(self._observations, is_leaf=is_space)
         sizes = [1 if isinstance(space, Discrete) else space.low.size for space in spaces]
         limit = jnp.minimum(params.max_steps_in_episode, self._time_limit)
-        whole = jnp.stack([x.astype(jnp.uint32) for x in (state.seed, state.time, next_seed, limit)])
+        whole = jnp.stack(
+            [x.astype(jnp.uint32) for x in (state.seed, state.time, next_seed, limit)]
+        )
         whole = jnp.append(whole, jnp.uint32(self._checksum))
         numbers = [jnp.ravel(jnp.asarray(params[name], float)) for name in self._given]
         reals, dtype = jnp.concatenate([*numbers, state.actions.ravel()]), state.actions.dtype
@@ -113,7 +126,9 @@ class ExternalEnvironment(environment.Environment):
         def on_host(whole: Any, bits: Any) -> np.ndarray:
             whole, reals = np.asarray(whole), np.ascontiguousarray(bits).view(dtype)
             self._pool.expect(whole[..., 0].size)
-            rows = [self._move(whole[i], reals[i], sum(sizes)) for i in np.ndindex(whole.shape[:-1])]
+            rows = [
+                self._move(whole[i], reals[i], sum(sizes)) for i in np.ndindex(whole.shape[:-1])
+            ]
             return np.array(rows, dtype).view(np.uint32).reshape(*whole.shape[:-1], -1)
 
         words = (2 * sum(sizes) + 3) * dtype.itemsize // 4
@@ -145,7 +160,9 @@ class ExternalEnvironment(environment.Environment):
         def flat(observation: Any) -> np.ndarray:
             joined = np.concatenate([np.ravel(x) for x in jax.tree.leaves(_plain(observation))])
             if joined.size != size:
-                raise ValueError(f"{self._name} gave {joined.size} numbers, and its space has {size}.")
+                raise ValueError(
+                    f"{self._name} gave {joined.size} numbers, and its space has {size}."
+                )
             return joined
 
         simulator = self._pool.take((kind, seed, actions[:-1].tobytes())) if time else None
@@ -182,7 +199,9 @@ class ExternalEnvironment(environment.Environment):
         else:
             outcome = simulator.step(action.reshape(self._actions.shape).astype(self._action_dtype))
         if not isinstance(outcome, tuple) or len(outcome) not in (3, 5):
-            raise TypeError("step must return (observation, reward, terminated), or Gymnasium's five.")
+            raise TypeError(
+                "step must return (observation, reward, terminated), or Gymnasium's five."
+            )
         reward = np.asarray(outcome[1], float).item()
         return outcome[0], reward, bool(outcome[2]), len(outcome) == 5 and bool(outcome[3])
 

@@ -12,6 +12,7 @@ from rljax.core.checks import unknown
 from rljax.core.fields import Kind, kind_of
 
 T = TypeVar("T")
+_cached: Any = functools.cache  # Its own annotations refuse a class as an argument.
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -92,12 +93,10 @@ def as_pytree(role: str, value: T) -> T:
     return value
 
 
-def _read_kinds(cls: Any) -> dict[str, Kind]:
+@_cached
+def _kinds(cls: Any) -> dict[str, Kind]:
     annotations = typing.get_type_hints(cls, include_extras=True)
     return {field.name: kind_of(annotations[field.name]) for field in dataclasses.fields(cls)}
-
-
-_kinds: Callable[[Any], dict[str, Kind]] = functools.cache(_read_kinds)
 
 
 def check_names(owner: str, names: Iterable[str], known: Iterable[str]) -> None:

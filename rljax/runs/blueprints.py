@@ -128,7 +128,9 @@ def _look_up(name: str, supplied: dict[str, Any]) -> Any:
     has_functions = module.startswith(_FUNCTION_MODULES) and attribute not in _NOT_ARITHMETIC
     if (has_classes or has_functions) and attribute.isidentifier():
         found = getattr(importlib.import_module(module), attribute, None)
-        if isinstance(found, type) and (dataclasses.is_dataclass(found) or issubclass(found, tuple | dict)):
+        if isinstance(found, type) and (
+            dataclasses.is_dataclass(found) or issubclass(found, tuple | dict)
+        ):
             return found
         if has_functions and found is not None and _name(found) == name:
             return found

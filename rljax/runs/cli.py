@@ -29,7 +29,8 @@ def _algorithms() -> dict[str, Any]:
         if hasattr(cls, "steps_per_iteration")
         and dataclasses.is_dataclass(cls)
         and all(
-            field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+            field.default is not dataclasses.MISSING
+            or field.default_factory is not dataclasses.MISSING
             for field in dataclasses.fields(cls)
         )
     }

@@ -52,7 +52,9 @@ def compare(
     tests = eval_env if isinstance(eval_env, Mapping) else dict.fromkeys(envs, eval_env)
     if tests.keys() != envs.keys():
         raise ValueError(f"eval_env has the labels {list(tests)}, and envs {list(envs)}.")
-    trials = {n: Trial(episodes, None if x is None else as_environment(x)) for n, x in tests.items()}
+    trials = {
+        n: Trial(episodes, None if x is None else as_environment(x)) for n, x in tests.items()
+    }
     seeds = Layout.of(None, seeds).seeds
 
     experiments = {}
@@ -115,10 +117,10 @@ class Comparison:
                 by_setting = values.values.reshape(data["finished"].size // len(seeds), -1)
                 rows.setdefault(name, []).append(by_setting[0 if best is None else best.index])
         dims, shape = ("algorithm", "env", "seed"), (len(algorithms), len(envs), len(seeds))
-        curves = ((*dims, "step"), np.reshape(rows.pop("evaluation_return"), (*shape, -1)))
+        scores = ((*dims, "step"), np.reshape(rows.pop("evaluation_return"), (*shape, -1)))
         variables: dict[str, Any] = {name: (dims, np.reshape(x, shape)) for name, x in rows.items()}
         coordinates = {"algorithm": algorithms, "env": envs, "seed": seeds, "step": steps}
-        self.data = xr.Dataset(variables | {"evaluation_return": curves}, coordinates)
+        self.data = xr.Dataset(variables | {"evaluation_return": scores}, coordinates)
 
     def summary(self) -> "pd.DataFrame":
         """Per pair: the mean final return, its 95% interval, and the seconds of one run."""
@@ -129,8 +131,13 @@ class Comparison:
             runs = self.data.sel(algorithm=algorithm, env=env)
             mean, low, high = map(float, statistics.mean_interval(runs["final_return"]))
             row = {"algorithm": algorithm, "env": env, "mean": mean, "low": low, "high": high}
-            row |= {"diverged": int(runs["diverged"].sum()), "seconds": float(runs["seconds"].mean())}
-            rows.append(row | {"setting": str(self.settings[algorithm, env]) if result.fields else ""})
+            row |= {
+                "diverged": int(runs["diverged"].sum()),
+                "seconds": float(runs["seconds"].mean()),
+            }
+            rows.append(
+                row | {"setting": str(self.settings[algorithm, env]) if result.fields else ""}
+            )
         return pd.DataFrame(rows).set_index(["algorithm", "env"])
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
@@ -140,7 +147,9 @@ class Comparison:
     def to_latex(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """A booktabs table of mean ± half the 95% interval, with one column per algorithm."""
         summary = self.summary()
-        cells = summary.apply(lambda r: rf"${r['mean']:.4g} \pm {r['high'] - r['mean']:.2g}$", axis=1)
+        cells = summary.apply(
+            lambda r: rf"${r['mean']:.4g} \pm {r['high'] - r['mean']:.2g}$", axis=1
+        )
         table = cells.unstack("algorithm", sort=False).rename_axis(index=None, columns=None)
         style = table.style.format_index(escape="latex").format_index(escape="latex", axis=1)
         return style.to_latex(path, hrules=True)
@@ -170,7 +179,9 @@ class Comparison:
         size = (4.5 * len(envs), 3.5)
         figure, axes = plt.subplots(1, len(envs), figsize=size, layout="constrained", squeeze=False)
         for ax, env in zip(axes.flat, envs, strict=True):
-            plot_curves(self.data["evaluation_return"].sel(env=env), ["algorithm"], ax).set_title(env)
+            plot_curves(self.data["evaluation_return"].sel(env=env), ["algorithm"], ax).set_title(
+                env
+            )
         return figure
 
     def plot_profiles(self, ax: "Axes | None" = None) -> "Axes":
@@ -179,7 +190,11 @@ class Comparison:
 
         ax, thresholds = axes_or_new(ax), np.linspace(0, 1, 201)
         for name in self.data["algorithm"].values:
-            ax.plot(thresholds, statistics.performance_profile(self.scores(name), thresholds), label=name)
+            ax.plot(
+                thresholds,
+                statistics.performance_profile(self.scores(name), thresholds),
+                label=name,
+            )
         ax.set(xlabel="normalised return", ylabel="share of runs above it")
         ax.legend(frameon=False)
         return ax

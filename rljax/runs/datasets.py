@@ -30,7 +30,7 @@ def dataset(
         ]
     )
     finished = np.array([budget in progress.scores for progress, budget in runs])
-    columns = {
+    columns: dict[str, Any] = {
         "final_return": np.where(finished, scores[:, -1], np.nan),
         "diverged": [progress.diverged for progress, _ in runs],
         "finished": finished,

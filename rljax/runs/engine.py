@@ -26,7 +26,7 @@ _LEG_BYTES = 1 << 26
 
 
 class Update(NamedTuple):
-    """What a callback is told: a run, the steps it has taken, and its metrics since the last call."""
+    """What a callback is told: a run, its steps so far, and its metrics since the last call."""
 
     setting: dict[str, Any]
     seed: int
@@ -63,7 +63,7 @@ class Options:
         """Checked."""
         check_names("run option", keywords, [field.name for field in dataclasses.fields(Options)])
         sizes = {"workers", "piece_size", "history_points"}
-        whole = {n: as_size(n, x) for n, x in keywords.items() if n in sizes and x is not None}
+        whole: Any = {n: as_size(n, x) for n, x in keywords.items() if n in sizes and x is not None}
         options = Options(**keywords | whole)
         NON_NEGATIVE.cast("checkpoint_seconds", options.checkpoint_seconds)
         return options

@@ -7,12 +7,12 @@ import numpy as np
 
 from rljax.core.algorithm import as_algorithm
 from rljax.runs import engine
+from rljax.runs.datasets import dataset
 from rljax.runs.engine import Options
 from rljax.runs.inputs import as_environment, refuse_batches
 from rljax.runs.jobs import Job
 from rljax.runs.programs import Member, Trial
 from rljax.runs.results import Run, SweepResult
-from rljax.runs.datasets import dataset
 from rljax.runs.settings import Layout, configured
 from rljax.runs.store import Store
 
@@ -56,13 +56,19 @@ class Experiment:
         self._steps, self._trial = steps, trial
         if self._store is not None:
             self._store.jobs = self.jobs
-            self._store.layout = {"kind": self.kind, "steps": steps, "layout": self.layout.to_json()}
+            self._store.layout = {
+                "kind": self.kind,
+                "steps": steps,
+                "layout": self.layout.to_json(),
+            }
         jobs = self.jobs if jobs is None else jobs
         engine.advance(jobs, steps, trial, self.options, self._store, keep_states=keep_states)
 
     def state_of(self, job: Job) -> Any:
         """From memory or from the directory. None if it was not kept."""
-        return job.state if job.state is not None or self._store is None else self._store.state_of(job)
+        return (
+            job.state if job.state is not None or self._store is None else self._store.state_of(job)
+        )
 
     def run(self, index: int) -> Run:
         """A finished job. A policy that was not kept is loaded, or else trained again."""

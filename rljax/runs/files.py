@@ -1,7 +1,8 @@
-"""Writes that are whole or absent, and the two formats: orbax for arrays, and JSON beside them."""
+"""Writes that are whole or absent, in three formats: JSON, netCDF and orbax."""
 
 import contextlib
 import importlib.metadata
+import io
 import json
 import os
 import shutil
@@ -78,6 +79,18 @@ def read_json(path: Path) -> dict[str, Any]:
                 "Upgrade rljax to open it."
             )
     return content
+
+
+def write_netcdf(path: Path, data: Any) -> None:
+    """By way of memory, because HDF5 does not survive a full disk."""
+    from xarray.backends import H5NetCDFStore
+
+    buffer = io.BytesIO()
+    # While a Dask client exists, xarray's own lock would go through its scheduler.
+    with H5NetCDFStore.open(buffer, mode="w", lock=False) as store:
+        data.dump_to_store(store)
+    with atomically(path) as draft:
+        draft.write_bytes(buffer.getvalue())
 
 
 def write_arrays(folder: Path, groups: dict[str, Sequence[np.ndarray]]) -> dict[str, Any]:

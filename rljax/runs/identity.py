@@ -26,13 +26,13 @@ def digest(*parts: Any) -> str:
 
 
 def code_digest(jaxpr: Any) -> str:
-    """Of every operation and constant of a trace, whatever its variables and functions are named."""
+    """Of every operation and constant of a trace, whatever its parts are named."""
     known: dict[int, str] = {}
 
     def of_value(value: Any) -> Any:
         if isinstance(value, jex.ClosedJaxpr | jex.Jaxpr):
             if id(value) not in known:
-                inner = value if hasattr(value, "eqns") and not hasattr(value, "jaxpr") else value.jaxpr
+                inner = getattr(value, "jaxpr", value)
                 known[id(value)] = digest(list(getattr(value, "consts", ())), of_code(inner))
             return known[id(value)]
         if isinstance(value, tuple | list):
@@ -57,7 +57,12 @@ def code_digest(jaxpr: Any) -> str:
         parts: list[Any] = [define([*code.constvars, *code.invars])]
         for equation in code.eqns:
             params = {k: of_value(v) for k, v in equation.params.items() if k not in _COSMETIC}
-            parts += [equation.primitive.name, use(equation.invars), params, define(equation.outvars)]
+            parts += [
+                equation.primitive.name,
+                use(equation.invars),
+                params,
+                define(equation.outvars),
+            ]
         return [*parts, use(code.outvars)]
 
     return of_value(jaxpr)

@@ -89,14 +89,19 @@ class Leg(NamedTuple):
 
 def to_host(tree: Any) -> list[np.ndarray]:
     """Copies of the leaves, with keys as their integers."""
-    return [np.array(key_bits(leaf) if isinstance(leaf, jax.Array) else leaf) for leaf in jax.tree.leaves(tree)]
+    return [
+        np.array(key_bits(leaf) if isinstance(leaf, jax.Array) else leaf)
+        for leaf in jax.tree.leaves(tree)
+    ]
 
 
-def from_host(leaves: Sequence[np.ndarray], like: Any) -> Any:
+def from_host(leaves: Sequence[Any], like: Any) -> Any:
     """Undo `to_host`, given the shapes of the pytree."""
     shapes, structure = jax.tree.flatten(like)
     arrays = [
-        jax.random.wrap_key_data(leaf, dtype=shape.dtype) if is_key(shape) else jax.numpy.array(leaf)
+        jax.random.wrap_key_data(leaf, dtype=shape.dtype)
+        if is_key(shape)
+        else jax.numpy.array(leaf)
         for leaf, shape in zip(leaves, shapes, strict=True)
     ]
     return jax.tree.unflatten(structure, arrays)

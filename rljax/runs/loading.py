@@ -8,11 +8,11 @@ from typing import Any
 
 from rljax.runs import files
 from rljax.runs.blueprints import MissingObjectError, rebuild
+from rljax.runs.datasets import dataset
 from rljax.runs.history import History
 from rljax.runs.jobs import Progress
 from rljax.runs.parts import read_parts
 from rljax.runs.results import Run, SweepResult
-from rljax.runs.datasets import dataset
 from rljax.runs.settings import Layout
 from rljax.runs.store import MANIFEST, PARTS
 
@@ -30,7 +30,9 @@ def load(directory: str | os.PathLike[str], using: Iterable[Any] = ()) -> Any:
     return result.run() if kind == "train" and result.data["finished"].all() else result
 
 
-def load_result(directory: str | os.PathLike[str], using: Iterable[Any] = ()) -> tuple[SweepResult, str]:
+def load_result(
+    directory: str | os.PathLike[str], using: Iterable[Any] = ()
+) -> tuple[SweepResult, str]:
     """The runs in a directory, and the kind of call that wrote them."""
     path, using = Path(directory).absolute(), list(using)
     if not (path / MANIFEST).is_file():
@@ -41,7 +43,7 @@ def load_result(directory: str | os.PathLike[str], using: Iterable[Any] = ()) ->
         for run, trial, budget in manifest["runs"]:
             record = max(
                 (record for record in stored.get(run, ()) if record.iterations <= budget),
-                key=lambda record: (record.iterations, record.trial == trial, record.has_policy),  # noqa: B023
+                key=lambda record: (record.iterations, record.trial == trial, record.has_policy),
                 default=None,
             )
             progress = Progress(History(1)) if record is None else record.progress.copy()
@@ -50,7 +52,9 @@ def load_result(directory: str | os.PathLike[str], using: Iterable[Any] = ()) ->
             records.append(record)
             runs.append((progress, budget))
         data = dataset(layout, runs, manifest["steps"])
-        data.attrs = {name: str(manifest[name]) for name in ("algorithm", "environment", "versions")}
+        data.attrs = {
+            name: str(manifest[name]) for name in ("algorithm", "environment", "versions")
+        }
 
     def fetch(index: int) -> Run:
         record, (setting, seed) = records[index], divmod(index, len(layout.seeds))
@@ -60,6 +64,8 @@ def load_result(directory: str | os.PathLike[str], using: Iterable[Any] = ()) ->
         with contextlib.suppress(MissingObjectError):
             state = rebuild(*record.read("state"), using)
         policy = rebuild(*record.read("policy"), using)
-        return Run.of(record.progress, layout.settings()[setting], layout.seeds[seed], policy, state)
+        return Run.of(
+            record.progress, layout.settings()[setting], layout.seeds[seed], policy, state
+        )
 
     return SweepResult(layout, data, fetch, None), manifest["kind"]

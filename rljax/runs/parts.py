@@ -1,8 +1,8 @@
 """A part: the records of some runs with the same shapes, written at one time.
 
-    parts/<name>/records.json   who the runs are, how far they came, and their pytrees' blueprints
-    parts/<name>/curves.nc      their metrics
-    parts/<name>/arrays/        their states and policies, stacked, as an orbax checkpoint
+parts/<name>/records.json   who the runs are, how far they came, and their pytrees' blueprints
+parts/<name>/curves.nc      their metrics
+parts/<name>/arrays/        their states and policies, stacked, as an orbax checkpoint
 """
 
 import dataclasses
@@ -60,7 +60,7 @@ def write_part(folder: Path, records: list[Record], blueprints: dict[str, Any]) 
     import xarray as xr
 
     histories = [record.progress.history for record in records]
-    curves = {}
+    curves: dict[str, Any] = {}
     for name, example in histories[0].totals.items():
         bins = max(len(history.totals[name]) for history in histories)
         stack = np.zeros((len(records), bins, *example.shape[1:]))
@@ -68,7 +68,11 @@ def write_part(folder: Path, records: list[Record], blueprints: dict[str, Any]) 
             row[: len(history.totals[name])] = history.totals[name]
         axes = [f"axis_{len(curves)}_{i}" for i in range(example.ndim - 2)]
         # A metric's name may hold a slash, which netCDF's may not.
-        curves[f"metric_{len(curves)}"] = (["run", "bin", "sum_or_weight", *axes], stack, {"name": name})
+        curves[f"metric_{len(curves)}"] = (
+            ["run", "bin", "sum_or_weight", *axes],
+            stack,
+            {"name": name},
+        )
     rows: list[Any] = [record.arrays for record in records]
     stacks: Any = {
         name: [np.stack(leaves) for leaves in zip(*(row[name] for row in rows), strict=True)]
@@ -78,7 +82,7 @@ def write_part(folder: Path, records: list[Record], blueprints: dict[str, Any]) 
     part = folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
     with files.atomically(part) as draft:
         draft.mkdir()
-        (draft / "curves.nc").write_bytes(xr.Dataset(curves).to_netcdf(engine="h5netcdf"))
+        files.write_netcdf(draft / "curves.nc", xr.Dataset(curves))
         shapes = files.write_arrays(draft / "arrays", stacks)
         content = {"blueprints": blueprints, "shapes": shapes, "records": list(map(_row, records))}
         files.write_json(draft / "records.json", content)
@@ -128,5 +132,7 @@ def _read_part(part: Path) -> list[Record]:
             history.totals = {name: stack[i, :bins] for name, stack in stacks.items()}
             scores = {n: np.nan if score is None else score for n, score in row["scores"]}
             progress = Progress(history, scores, row["seconds"], row["diverged"])
-            records.append(Record(row["run"], row["trial"], progress, row["has_policy"], None, part, i))
+            records.append(
+                Record(row["run"], row["trial"], progress, row["has_policy"], None, part, i)
+            )
     return records

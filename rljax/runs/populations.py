@@ -137,7 +137,10 @@ def population_based_training(
                 {"step": goal, "agent": i, "parent": parents[i], "score": job.score, **job.setting}
                 for i, job in enumerate(jobs)
             ]
-            order, parents = sorted(range(len(jobs)), key=lambda i: _rank([jobs[i]])), list(range(len(jobs)))
+            order, parents = (
+                sorted(range(len(jobs)), key=lambda i: _rank([jobs[i]])),
+                list(range(len(jobs))),
+            )
             if goal < steps:
                 for winner, loser in zip(order[:replaced], reversed(order), strict=False):
                     copy = _copy(experiment, jobs[winner], rng)
@@ -149,6 +152,7 @@ def population_based_training(
 
 
 def _number_at(member: Member, path: str) -> float:
+    root: Any
     root, names = (member.env, path[4:]) if path.startswith("env.") else (member.algo, path)
     if not hasattr(root, names.split(".")[0]):
         root = getattr(root, "params", root)

@@ -75,7 +75,9 @@ def _shapes(tree: Any, leading: tuple[int, ...] = (), device: Any = None) -> Any
     def shape(leaf: Any) -> jax.ShapeDtypeStruct:
         kind = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
         weak = kind.weak_type and not leading
-        return jax.ShapeDtypeStruct(leading + kind.shape, kind.dtype, sharding=sharding, weak_type=weak)
+        return jax.ShapeDtypeStruct(
+            leading + kind.shape, kind.dtype, sharding=sharding, weak_type=weak
+        )
 
     return jax.tree.map(shape, tree)
 
@@ -102,7 +104,9 @@ class Programs:
         """The most iterations in one call."""
         metrics = self._step.eval_shape(self.member, self.state)[1]
         if not isinstance(metrics, dict) or not all(hasattr(x, "shape") for x in metrics.values()):
-            raise TypeError("step must return (state, metrics), with metrics a flat dict of arrays.")
+            raise TypeError(
+                "step must return (state, metrics), with metrics a flat dict of arrays."
+            )
         return int(np.clip(_METRICS_BYTES // max(1, size_in_bytes(metrics)), 1, _MOST_ITERATIONS))
 
     @functools.cached_property
@@ -114,7 +118,11 @@ class Programs:
     def code(self) -> str:
         """A digest of all that the members compute."""
         both = (self.member, self.state)
-        traces = (self._start.trace(self.member), self._step.trace(*both), self._policy.trace(*both))
+        traces = (
+            self._start.trace(self.member),
+            self._step.trace(*both),
+            self._policy.trace(*both),
+        )
         return digest([code_digest(trace.jaxpr) for trace in traces])
 
     def adapt(self, count: int, seconds: float) -> None:
@@ -123,10 +131,12 @@ class Programs:
 
     def compile(self, trial: Trial, width: int | None, device: Any) -> Compiled:
         """For pieces of `width` members, or for lone members if None."""
-        member, state = _shapes((self.member, self.state), () if width is None else (width,), device)
+        member, state = _shapes(
+            (self.member, self.state), () if width is None else (width,), device
+        )
         count, *against = _shapes((np.int32(0), trial.env, trial.seed), device=device)
         assess = functools.partial(self._assess, trial.episodes)
-        wanted = {
+        wanted: dict[Any, Any] = {
             "start": (self._start, (member,), (), ()),
             "advance": (self._advance, (member, state), (count,), (1,)),
             (trial.episodes, signature(trial[1:])): (assess, (member, state), tuple(against), ()),
@@ -152,7 +162,10 @@ class Programs:
         diverged = jnp.array([jnp.isnan(x).any() for x in reals], bool).any()
         if not episodes:
             return Outcome(policy, diverged, jnp.nan)
-        env, key = member.env if env is None else env, _keys(member.seed if seed is None else seed)[1]
+        env, key = (
+            member.env if env is None else env,
+            _keys(member.seed if seed is None else seed)[1],
+        )
         score = episode_returns(env, policy, key, episodes).returns.mean()
         diverged |= ~jnp.isfinite(score)
         return Outcome(policy, diverged, jnp.where(diverged, jnp.nan, score))

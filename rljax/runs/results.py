@@ -1,7 +1,7 @@
 """What `train` and `sweep` return."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -94,7 +94,7 @@ class SweepResult:
         return self.data[name].values.reshape(-1, len(self._layout.seeds))
 
     def summary(self) -> "pd.DataFrame":
-        """One row per setting: the final return's mean, 95% Student interval and interquartile mean.
+        """Per setting: the final return's mean, 95% Student interval and interquartile mean.
 
         Runs that diverged are counted, and left out of those.
         """
@@ -111,7 +111,11 @@ class SweepResult:
         settings = self.data["steps"].isel(seed=0, drop=True)
         names = [name for name in ("setting", *self.fields) if name in settings.coords]
         levels = [settings[name].broadcast_like(settings).values.ravel() for name in names]
-        index = pd.DataFrame(dict(zip(names, levels, strict=True))).set_index(names).index if names else None
+        index = (
+            pd.DataFrame(dict(zip(names, levels, strict=True))).set_index(names).index
+            if names
+            else None
+        )
         return pd.DataFrame(columns, index)
 
     def best(

@@ -122,7 +122,8 @@ class Layout:
         if self.listed is not None:
             rows = ([values[i] for values in self.columns.values()] for i in range(self.listed))
         return [
-            {n: x for n, x in zip(self.columns, row, strict=True) if x is not _UNSET} for row in rows
+            {n: x for n, x in zip(self.columns, row, strict=True) if x is not _UNSET}
+            for row in rows
         ]
 
     def coordinates(self) -> dict[str, Any]:
@@ -185,7 +186,9 @@ def labels(values: Sequence[Any]) -> list[Any]:
     names = [_name(value) for value in values]
     # Different functions can share a name, and large arrays are printed in part.
     is_opaque = [callable(x) or math.prod(getattr(x, "shape", ())) > 8 for x in values]
-    alike = {name: {id(x) for x, n in zip(values, names, strict=True) if n == name} for name in names}
+    alike = {
+        name: {id(x) for x, n in zip(values, names, strict=True) if n == name} for name in names
+    }
     return [
         f"{name} #{i}" if opaque and len(alike[name]) > 1 else name
         for i, (name, opaque) in enumerate(zip(names, is_opaque, strict=True))

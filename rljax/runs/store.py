@@ -84,7 +84,9 @@ class Store:
         if not (self.path / MANIFEST).exists():
             ours = (_LOCK, files.UNFINISHED)
             if any(not entry.name.startswith(ours) for entry in self.path.glob("*")):
-                raise StorageError(f"{self.path} holds other files. Choose a new or empty directory.")
+                raise StorageError(
+                    f"{self.path} holds other files. Choose a new or empty directory."
+                )
             return
         stored, about = files.read_json(self.path / MANIFEST), self._about
         if all(stored.get(name) == about[name] for name in ("code", "numbers")):
@@ -122,7 +124,10 @@ class Store:
     def _trial_digest(self, trial: Trial) -> str:
         if id(trial) not in self._digests:
             code = "" if trial.env is None else code_digest(jax.make_jaxpr(_one_step)(trial.env))
-            self._digests[id(trial)] = (trial, digest(code, trial.episodes, [trial.env], str(trial.seed)))
+            self._digests[id(trial)] = (
+                trial,
+                digest(code, trial.episodes, [trial.env], str(trial.seed)),
+            )
         return self._digests[id(trial)][1]
 
     def resume(self, job: Job, programs: Programs, trial: Trial) -> None:
@@ -162,7 +167,7 @@ class Store:
         return from_host(job.saved.read(name)[1], getattr(self.programs_for(job.member), name))
 
     def announce(self) -> None:
-        """Record what is being asked for, and clear away what a killed process left half written."""
+        """Record what is asked for, and clear away what a killed process left half written."""
         runs = [[*self._runs[job], job.milestones[-1]] for job in self.jobs]
         files.write_json(self.path / MANIFEST, self._about | self.layout | {"runs": runs})
         (self.path / PARTS).mkdir(exist_ok=True)
@@ -177,7 +182,9 @@ class Store:
         is_new = job.saved is None or job.saved.iterations < job.iterations
         if not (job.finished or (is_new and (urgent or is_old))):
             return
-        arrays = {"state": to_host(job.state)} | ({"policy": to_host(job.policy)} if job.finished else {})
+        arrays = {"state": to_host(job.state)} | (
+            {"policy": to_host(job.policy)} if job.finished else {}
+        )
         job.saved = Record(*self._runs[job], job.progress.copy(), job.finished, arrays)
         self._pending.setdefault((programs, job.finished), []).append(job.saved)
         self._pending_bytes += size_in_bytes(arrays)
@@ -192,7 +199,9 @@ class Store:
         """Write all copies, and then delete the checkpoints that they supersede."""
         for (programs, finished), records in list(self._pending.items()):
             names = ("state", "policy") if finished else ("state",)
-            write_part(self.path / PARTS, records, {n: describe(getattr(programs, n)) for n in names})
+            write_part(
+                self.path / PARTS, records, {n: describe(getattr(programs, n)) for n in names}
+            )
             del self._pending[programs, finished]
             for record in records:
                 self._records.setdefault(record.run, []).append(record)
@@ -217,8 +226,7 @@ class Store:
         about = {name: str(self._about[name]) for name in ("algorithm", "environment", "versions")}
         data = data.assign_attrs(about, format=files.FORMAT)
         data = data.rename({name: name.replace("/", ".") for name in data.variables if "/" in name})
-        with files.atomically(self.path / RESULTS) as draft:
-            draft.write_bytes(data.to_netcdf(engine="h5netcdf"))
+        files.write_netcdf(self.path / RESULTS, data)
 
 
 def _text(value: Any) -> str:

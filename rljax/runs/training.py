@@ -60,7 +60,7 @@ def _hand_over(job: Job, state: Any) -> None:
         if wanted.get(path) != given.get(path):
             raise ValueError(
                 f"state{path} is {given.get(path, 'missing')}, but this algorithm and environment "
-                f"need {wanted.get(path, 'nothing there')}. Keep the sizes that the state came from."
+                f"need {wanted.get(path, 'nothing there')}. Keep the sizes that it came from."
             )
     leaves = to_host(state)
     job.state, job.origin = from_host(leaves, expected), digest(leaves)

@@ -35,15 +35,18 @@ def _compile_if_it_fits(leg: Leg, programs: Programs, device: Any) -> tuple[Comp
     def require_room(needed: int) -> None:
         if needed > free:
             raise MemoryError(
-                f"One run of {type(leg.jobs[0].member.algo).__name__} needs {needed / 1e9:,.1f} GB, "
-                f"and {free / 1e9:,.1f} GB is free. Lower a size, such as buffer_size or num_envs."
+                f"One run of {type(leg.jobs[0].member.algo).__name__} needs {needed / 1e9:,.1f} GB"
+                f", and {free / 1e9:,.1f} GB is free. Lower a size, such as buffer_size."
             )
 
     require_room(size_in_bytes(programs.state))
     compiled = programs.compile(leg.trial, leg.width, device)
     usage = [program.memory_analysis() for program in compiled]
     needed = max(
-        x.argument_size_in_bytes + x.output_size_in_bytes + x.temp_size_in_bytes - x.alias_size_in_bytes
+        x.argument_size_in_bytes
+        + x.output_size_in_bytes
+        + x.temp_size_in_bytes
+        - x.alias_size_in_bytes
         for x in usage
     )
     require_room(needed)
@@ -102,7 +105,7 @@ class RemoteWorkers:
     def __init__(self, executor: Executor, count: int, seconds: float) -> None:
         if not hasattr(executor, "submit") or hasattr(executor, "get_executor"):
             raise TypeError(
-                "executor must be a concurrent.futures.Executor. For Dask, pass client.get_executor()."
+                "executor must be a concurrent.futures.Executor: client.get_executor() for Dask."
             )
         self._executor, self._seconds = executor, seconds
         self.count = self.most_legs = count
@@ -122,8 +125,16 @@ class RemoteWorkers:
         """Begin a leg."""
         import cloudpickle
 
+        flat: Any = jax.tree.leaves
         jobs = [
-            Job(jax.tree.leaves(job.member), {}, job.progress, _leaves(job.state), None, job.milestones)  # type: ignore[arg-type]
+            Job(
+                flat(job.member),
+                {},
+                job.progress,
+                _leaves(job.state),
+                None,
+                job.milestones,
+            )
             for job in leg.jobs
         ]
         bare = leg._replace(jobs=jobs, trial=leg.trial._replace(env=None))
@@ -149,22 +160,22 @@ def _tree(leaves: Any, like: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=64)
-def _unpack(x64: bool, template: bytes) -> tuple[Callable[[Any], Any], Any, Programs]:
+def _unpack(x64: bool, template: bytes) -> tuple[Any, Any, Programs]:
     import cloudpickle
 
     # A class from a script or a notebook arrives by value, and JAX has not heard of it here.
     member, trial_env = register_dataclasses(cloudpickle.loads(template))
-    return jax.tree.structure(member).unflatten, trial_env, programs_for(member)
+    return jax.tree.structure(member), trial_env, programs_for(member)
 
 
 def _work(x64: bool, template: bytes, packed_leg: bytes) -> list[Any]:
     import cloudpickle
 
     with jax.enable_x64(x64):
-        unflatten, trial_env, programs = _unpack(x64, template)
+        structure, trial_env, programs = _unpack(x64, template)
         leg = cloudpickle.loads(packed_leg)
         leg = leg._replace(trial=leg.trial._replace(env=trial_env))
         for job in leg.jobs:
-            job.member, job.state = unflatten(job.member), _tree(job.state, programs.state)
+            job.member, job.state = structure.unflatten(job.member), _tree(job.state, programs.state)
         run_leg(leg, programs, _compile_if_it_fits(leg, programs, None)[0], None)
         return [(j.progress, j.recent, _leaves(j.state), _leaves(j.policy)) for j in leg.jobs]

@@ -15,9 +15,14 @@ ALGO = rljax.QLearning(learning_rate=0.5, rollout_length=100)
 
 def test_compare(tmp_path):
     lake = toy_text("FrozenLake-v1")
-    algorithms = {"idle_one": ALGO.replace(learning_rate=0), "tuned": (ALGO, {"learning_rate": [0, 0.2]})}
+    algorithms = {
+        "idle_one": ALGO.replace(learning_rate=0),
+        "tuned": (ALGO, {"learning_rate": [0, 0.2]}),
+    }
     envs = {"long": lake, "short": lake.replace(discount=0.95)}
-    found = rljax.compare(algorithms, envs, steps=20_000, seeds=3, evaluations=2, directory=tmp_path)
+    found = rljax.compare(
+        algorithms, envs, steps=20_000, seeds=3, evaluations=2, directory=tmp_path
+    )
     assert found.data["evaluation_return"].sizes == {"algorithm": 2, "env": 2, "seed": 3, "step": 2}
     assert found.settings["tuned", "long"] == {"learning_rate": 0.2}
     halfway = rljax.sweep(ALGO.replace(learning_rate=0.2), lake, seeds=3, steps=10_000)

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import rljax
-from rljax.core.policies import TabularPolicy
 from rljax.core.fields import Fraction
+from rljax.core.policies import TabularPolicy
 
 
 @rljax.struct
@@ -32,7 +32,9 @@ LADDER = rljax.MDP.from_dense(np.ones((1, 1000, 1)), [np.arange(1000) / 10], tim
 def test_halving_gives_the_best_the_whole_budget(stored, tmp_path):
     grid = {"rate": np.arange(9) / 10}
     directory = tmp_path if stored else None
-    result = rljax.successive_halving(Climbing(), LADDER, grid, steps=90, seeds=2, directory=directory)
+    result = rljax.successive_halving(
+        Climbing(), LADDER, grid, steps=90, seeds=2, directory=directory
+    )
     assert result.data["steps"][:, 0].values.tolist() == [10] * 6 + [30, 30, 90]
     assert result.best() == {"rate": 0.8}
     assert result.best().score == pytest.approx(72)
@@ -45,7 +47,9 @@ def test_halving_gives_the_best_the_whole_budget(stored, tmp_path):
 def test_the_worst_copy_the_best_and_mutate_within_bounds(tmp_path):
     def train(**options):
         grid = {"rate": [0, 0.1, 0.2, 0.8]}
-        return rljax.population_based_training(Climbing(), LADDER, grid, steps=30, interval=10, **options)
+        return rljax.population_based_training(
+            Climbing(), LADDER, grid, steps=30, interval=10, **options
+        )
 
     population = train(directory=tmp_path)
     second = population.lineage[population.lineage["step"] == 20]

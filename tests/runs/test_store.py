@@ -65,7 +65,16 @@ def test_more_seeds_values_and_steps_compute_only_what_is_new(lake, tmp_path):
 
     before = rljax.load(tmp_path).data["episodes"].sum()
     updates = []
-    longer = rljax.sweep(ALGO, lake, GRID, seeds=2, steps=5000, directory=tmp_path, callback=updates.append, history_points=16)
+    longer = rljax.sweep(
+        ALGO,
+        lake,
+        GRID,
+        seeds=2,
+        steps=5000,
+        directory=tmp_path,
+        callback=updates.append,
+        history_points=16,
+    )
     assert sum(u.metrics["episodes"] for u in updates) == longer.data["episodes"].sum() - before
     whole = rljax.sweep(ALGO, lake, GRID, seeds=2, steps=5000, history_points=16)
     xr.testing.assert_equal(longer.data["final_return"], whole.data["final_return"])
@@ -84,7 +93,9 @@ def test_ctrl_c_within_a_run_loses_nothing(lake, tmp_path):
     assert 0 < partial.data["steps"].item() < 12_000_000
     assert not partial.data["finished"].item()
     assert np.isfinite(partial.data["td_error"]).all()
-    assert_same(rljax.sweep(ALGO, lake, **call, directory=tmp_path), rljax.sweep(ALGO, lake, **call))
+    assert_same(
+        rljax.sweep(ALGO, lake, **call, directory=tmp_path), rljax.sweep(ALGO, lake, **call)
+    )
     assert len(list((tmp_path / "parts").iterdir())) == 1
 
 

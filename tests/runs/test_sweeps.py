@@ -108,7 +108,9 @@ def test_tables_and_plots(result):
 
 def test_the_callback_follows_each_run(lake):
     updates = []
-    result = rljax.sweep(ALGO, lake, {"learning_rate": [0.1]}, seeds=2, steps=500, callback=updates.append)
+    result = rljax.sweep(
+        ALGO, lake, {"learning_rate": [0.1]}, seeds=2, steps=500, callback=updates.append
+    )
     assert {(u.seed, u.steps) for u in updates} >= {(0, 500), (1, 500)}
     assert updates[0].setting == {"learning_rate": 0.1}
     assert sum(u.metrics["episodes"] for u in updates) == result.data["episodes"].sum()

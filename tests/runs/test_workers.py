@@ -53,7 +53,10 @@ def test_dask_workers_agree_although_one_is_killed(alone, tmp_path):
     # With no host, Dask would look up a route to a public address.
     quiet = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     quiet["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as cluster,
+        Client(cluster) as client,
+    ):
         victims = [min(client.run(os.getpid).values())]
 
         def kill_one(update):
