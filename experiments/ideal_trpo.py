@@ -33,7 +33,7 @@ def sampled_trpo(mdp: rljax.MDP, iterations: int) -> tuple[jax.Array, jax.Array]
 
 def experiment(quick: bool) -> Report:
     mdp = rljax.problems.garnet(10, 4, 3, discount=0.9)
-    few, many = (5, 20) if quick else (60, 20_000)
+    few, many = (5, 20) if quick else (60, 2000)
     ascents = {
         "penalty (the theory)": dp.ideal_trpo(mdp, many),
         f"max KL ≤ {MAX_KL}": dp.ideal_trpo(mdp, few, max_kl=MAX_KL),
