@@ -144,6 +144,30 @@ class Env:
             noise = jax.tree.map(lambda x: x[0], self.noise(noise, 1))
         return _step(self, state, self._as_action(action), *noise)
 
+    def transition(self, state: Any, action: Any, key: jax.Array) -> tuple[Any, Any, Any]:
+        """For planners: `(state, reward, terminated)` with no time limit and no reset.
+
+        Stop at `terminated`: the state that comes with it need not absorb, or mean anything.
+        """
+        endless = self.replace(time_limit=2**31 - 1)
+        _, reached, reward, terminated, *_ = _move(endless, key, state, self._as_action(action))
+        return (
+            support.cast_like(reached, jax.tree.map(jnp.asarray, state)),
+            jnp.asarray(reward, float).reshape(()),
+            jnp.asarray(terminated, bool).reshape(()),
+        )
+
+    @property
+    def is_differentiable(self) -> bool:
+        """Whether `with_gradients` can make gradients flow through the dynamics."""
+        return bool(getattr(self.gymnax_env, "supports_transition_gradients", False))
+
+    def with_gradients(self) -> "Env":
+        """A copy whose steps pass gradients on. By default gymnax makes them zero."""
+        if not self.is_differentiable:
+            raise TypeError(f"{self.name} has no gradients. {support.GRADIENTS_MEND}")
+        return dataclasses.replace(self, gymnax_env=support.with_gradients(self.gymnax_env))
+
     def _as_action(self, action: Any) -> jax.Array:
         space, action = self.action_space, jnp.asarray(action)
         shape = space.shape if isinstance(space, Box) else ()

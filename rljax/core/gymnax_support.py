@@ -61,6 +61,21 @@ def has_standard_step(gymnax_env: Any) -> bool:
     )
 
 
+GRADIENTS_MEND = (
+    "Make a differentiable environment with Env.from_functions, or set "
+    "_supports_transition_gradients = True on a gymnax class whose dynamics are smooth."
+)
+
+
+def with_gradients(gymnax_env: Any) -> Any:
+    """gymnax's `with_transition_gradients`, which keeps the wrappers around the environment."""
+    if "_env" not in vars(gymnax_env):
+        return gymnax_env.with_transition_gradients()
+    wrapper = object.__new__(type(gymnax_env))
+    vars(wrapper).update(vars(gymnax_env), _env=with_gradients(gymnax_env._env))
+    return wrapper
+
+
 def has_masks(gymnax_env: Any) -> bool:
     """Whether the environment restricts its actions."""
     return getattr(gymnax_env, "action_mask", None) is not None
