@@ -53,9 +53,13 @@ def cross_entropy_update(
 
 
 def path_integral_update(
-    search: Gaussian, candidates: jax.Array, costs: jax.Array, temperature: Any = None
+    search: Gaussian,
+    candidates: jax.Array,
+    costs: jax.Array,
+    temperature: Any = None,
+    decay: Any = 1.0,
 ) -> Gaussian:
-    """Average the candidates with weights exp(-cost / temperature). The spread stays.
+    """Average the candidates with weights exp(-cost / temperature). The spread shrinks by `decay`.
 
     By default the temperature is a fifth of the gap between the best cost and the median, which
     makes the rule blind to the cost's units.
@@ -65,7 +69,7 @@ def path_integral_update(
     if temperature is None:
         temperature = jnp.nanmedian(jnp.where(jnp.isfinite(gaps), gaps, jnp.nan)) / 5
     weights = jax.nn.softmax(jnp.where(gaps > 0, -gaps / temperature, 0))
-    return search._replace(mean=_average(weights, candidates))
+    return Gaussian(_average(weights, candidates), search.log_std + jnp.log(decay))
 
 
 def natural_update(

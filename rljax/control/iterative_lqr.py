@@ -14,6 +14,7 @@ from rljax.control.problem import (
     Path,
     Plan,
     Problem,
+    feedback,
     follow,
 )
 from rljax.control.riccati import Law
@@ -45,6 +46,7 @@ def ilqr(
     bounds, `params` and whatever the functions close over.
 
     Args:
+        controls: Or an earlier `Plan`, whose feedback then corrects for the new start.
         tol: Bounds the sup norm of the projected gradient, and the gain that a further step
             promises, relative to max(1, |cost|). By default, what the precision allows.
         second_order: Whether to use the curvature of the dynamics near the optimum, where it
@@ -183,14 +185,9 @@ def _line_search(problem: Explicit, path: Path, model: _Model, length: Any) -> t
 
     def attempt(carry: Any) -> Any:
         _, length, _ = carry
-
-        def control(x: jax.Array, now: Any) -> jax.Array:
-            old_x, old_u, offset, gain, bounds = now
-            u = old_u + length * offset + product(gain, x - old_x)
-            return u if bounds is None else jnp.clip(u, *bounds)
-
-        inputs = (path.states[:-1], path.controls, model.law.offset, model.law.gain, problem.bounds)
-        new = follow(problem, path.states[0], control, inputs)
+        controls = path.controls + length * model.law.offset
+        laws = (path.states[:-1], controls, model.law.gain, problem.bounds)
+        new = follow(problem, path.states[0], feedback, laws)
         wanted = _ARMIJO * length * model.promise - path.rounding
         accepted = jnp.isfinite(new.cost) & (path.cost - new.cost >= wanted)
         return accepted, jnp.where(accepted, length, length / 2), new

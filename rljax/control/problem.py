@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rljax.control import environments
+from rljax.control.matrices import product
 from rljax.core.checks import ConvergenceError, as_numbers, is_concrete, require
 from rljax.core.env import Env
 from rljax.core.gymnax_support import GRADIENTS_MEND
@@ -130,7 +131,13 @@ def follow(problem: Any, x0: jax.Array, control: Callable[..., Any], inputs: Any
 
 
 def prepare(problem: Problem, x0: Any, controls: Any) -> tuple[Problem, Any, Any]:
-    """Check a planner's arguments, and make the start and the first guess real arrays."""
+    """Check a planner's arguments, and make the start and the first guess real arrays.
+
+    If the guess is a `Plan`, its feedback first carries it over to the new start.
+    """
+    if isinstance(controls, Plan):
+        problem, x0, _ = prepare(problem, x0, controls.controls)
+        return problem, x0, jax.lax.stop_gradient(_tracking(problem, x0, controls))
     if not isinstance(problem, Problem):
         raise TypeError(
             f"A planner takes a control.Problem, not {type(problem).__name__}. "
@@ -152,6 +159,20 @@ def prepare(problem: Problem, x0: Any, controls: Any) -> tuple[Problem, Any, Any
             raise ValueError(f"Bounds of shape {limit.shape} do not fit controls {controls.shape}.")
     dtype = jnp.result_type(float)
     return problem, x0.astype(dtype), controls.astype(dtype)
+
+
+@jax.jit
+def _tracking(problem: Problem, x0: jax.Array, plan: Plan) -> jax.Array:
+    known = explicit(problem, x0, plan.controls)
+    inputs = (plan.states[:-1], plan.controls, plan.gains, known.bounds)
+    return follow(known, x0, feedback, inputs).controls
+
+
+def feedback(x: jax.Array, law: tuple[Any, ...]) -> jax.Array:
+    """u + gain (x - reference) within the bounds, for `(reference, u, gain, bounds)`."""
+    reference, u, gain, bounds = law
+    u = u + product(gain, x - reference)
+    return u if bounds is None else jnp.clip(u, *bounds)
 
 
 def require_gradients(problem: Problem, planner: str) -> None:

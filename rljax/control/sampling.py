@@ -67,14 +67,18 @@ def mppi(
     iterations: int = 10,
     std: Any = None,
     temperature: Any = None,
+    decay: Any = 0.8,
     throw: bool = True,
 ) -> Plan:
     """Model-predictive path integral control: average the samples by exp(-cost / temperature).
 
-    By default the temperature follows the spread of the costs.
+    By default the temperature follows the spread of the costs. Each iteration multiplies `std` by
+    `decay`, so that later ones refine the plan.
     """
     temperature = None if temperature is None else POSITIVE.cast("temperature", temperature)
-    update = Partial(evolution.path_integral_update, temperature=temperature)
+    update = Partial(
+        evolution.path_integral_update, temperature=temperature, decay=FRACTION.cast("decay", decay)
+    )
     return _plan("mppi", problem, x0, controls, update, key, std, samples, iterations, throw)
 
 

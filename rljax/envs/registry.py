@@ -10,6 +10,9 @@ from rljax.envs import finite
 
 # Named by path, so that gymnax is imported only when one is made. They override gymnax's.
 _OWN = {
+    "CartPoleSwingUp-v0": "rljax.envs.swing_up:CartPoleSwingUp",
+    "LinearQuadratic-v0": "rljax.envs.linear_quadratic:LinearQuadratic",
+    "PendulumSwingUp-v0": "rljax.envs.swing_up:PendulumSwingUp",
     "MountainCarContinuous-v0": "rljax.envs.mountain_car:ContinuousMountainCar",
 }
 

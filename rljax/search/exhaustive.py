@@ -41,7 +41,7 @@ def expectimax(
 
     Args:
         depth: By default the time limit, which makes the search exhaustive.
-        value: `state -> value`, or on an MDP a table: what a state at that depth is worth, if not 0.
+        value: `state -> value`, or on an MDP a table: the worth of a state at that depth.
         samples: The outcomes to draw for each action. A random `Env` needs it.
         max_steps: The most steps of an `Env` to try, after which `converged` is false.
 

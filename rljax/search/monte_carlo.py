@@ -65,7 +65,7 @@ def mcts(
         backup: What a node is worth: the "mean" of its returns, or the "max" of its actions'
             values. The latter reaches Q* sooner, but is optimistic while estimates are noisy.
         max_depth: Look no further than this many steps. What follows is worth `value`, or 0.
-        tree: An earlier tree or a `subtree` of one, to go on from. It is used if its root is `state`.
+        tree: An earlier tree or a `subtree` of one, to go on from, if its root is `state`.
 
     >>> mdp = MDP.from_dense([[[1.0], [1.0]]], [[0.0, 1.0]], discount=0.5)
     >>> int(mcts(mdp, 0, state=0, simulations=64).action)
@@ -193,7 +193,7 @@ def _select(rules: _Rules, tree: Tree, path: Any, count: Any) -> _Walk:
 
 
 def _expand(rules: _Rules, tree: Tree, walk: _Walk, estimate: Any) -> Tree:
-    """Add the walk's last state as a child. The slot is filled in any case, and linked if wanted."""
+    """Add the walk's last state as a child. Its slot is always filled, and linked if wanted."""
     parent, action = (read(table, walk.depth - 1) for table in walk.path[:2])
     is_new = ~walk.ended & (walk.depth < len(walk.path[0]))
     older = read(tree.children, parent, action)

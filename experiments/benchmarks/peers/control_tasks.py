@@ -1,7 +1,8 @@
-"""The tasks that rljax and diffilqrax both solve, as (dynamics, cost, final_cost, params, x0, m)."""
+"""Tasks that rljax and diffilqrax both solve, as (dynamics, cost, final_cost, params, x0, m)."""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -45,13 +46,15 @@ def network(n: int) -> tuple[Any, ...]:
     return dynamics, cost, lambda x, params: 5 * jnp.sum(x**2), weights, x0, n // 4
 
 
-def task(name: str, states: int = 0) -> tuple[Any, ...]:
-    return (
-        network(states)
-        if name == "network"
-        else {"pendulum": pendulum, "unicycle": unicycle}[name]()
-    )
+def task(name: str) -> tuple[Any, ...]:
+    """ "pendulum", "unicycle", or "network n"."""
+    kind, *size = name.split()
+    return globals()[kind](*map(int, size))
 
 
-def starts(x0: Any, count: int) -> Any:
-    return x0 + 0.3 * np.random.default_rng(0).normal(size=(count, len(x0)))
+def workload(mode: str, solve: Any, effort: Any, x0: Any) -> tuple[Any, Any]:
+    """A compiled function of (params, x0), and its x0, from a solver's cost and its Σ u²."""
+    if mode == "256 starts":
+        starts = x0 + 0.3 * np.random.default_rng(0).normal(size=(256, len(x0)))
+        return jax.jit(jax.vmap(solve, (None, 0))), starts
+    return jax.jit(jax.grad(effort) if mode == "gradient" else solve), x0
