@@ -1,6 +1,7 @@
 """`Env`: a gymnax environment bound to its parameters and a discount."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from rljax.core import gymnax_support as support
+from rljax.core.checks import require
 from rljax.core.environment import Step
 from rljax.core.fields import Fraction, Static
 from rljax.core.random import as_key
@@ -77,12 +79,67 @@ class Env:
         )
         return Env(gymnax_env, discount=discount).replace(time_limit=time_limit)
 
+    @staticmethod
+    def from_simulator(
+        factory: Callable[..., Any],
+        *,
+        action_space: Any = None,
+        params: Mapping[str, Any] | None = None,
+        discount: float = 0.99,
+        time_limit: int | None = None,
+        observation_space: Any = None,
+    ) -> "Env":
+        """An environment from a stateful simulator outside JAX, stepped through host callbacks.
+
+        Args:
+            factory: `(**params) -> simulator`, such as a class. A simulator has `reset(seed=)`,
+                which returns the observation, and `step(action)`, which returns `(observation,
+                reward, terminated)`. Gymnasium's forms of both also work.
+            action_space: A number of actions, or a `Box`. By default the simulator's own.
+            params: Named numbers or arrays, which sweeps can vary as `"env.<name>"`.
+            time_limit: By default Gymnasium's, or 1,000. `replace` can lower it, but not raise it.
+            observation_space: By default the simulator's own, or unbounded reals.
+        """
+        from rljax.core.external_env import ExternalEnvironment
+
+        if not callable(factory):
+            raise TypeError(
+                "Each episode under way needs a simulator of its own, so pass its class or a "
+                f"function that builds one, not the instance {factory!r:.60}."
+            )
+        spaces = (action_space, observation_space)
+        return Env(ExternalEnvironment(factory, params or {}, *spaces, time_limit), None, discount)
+
+    @staticmethod
+    def from_gymnasium(
+        name: str | Callable[..., Any],
+        *,
+        discount: float = 0.99,
+        time_limit: int | None = None,
+        **keywords: Any,
+    ) -> "Env":
+        """A Gymnasium environment, by its name or from a function that builds it.
+
+        The keywords go to `gymnasium.make`, or to the function. Floats among them can be swept.
+        """
+        import gymnasium
+
+        params = {key: value for key, value in keywords.items() if isinstance(value, float)}
+        if isinstance(name, str):
+            name = functools.partial(gymnasium.make, name, max_episode_steps=time_limit)
+        factory = functools.partial(name, **keywords) if callable(name) else name
+        return Env.from_simulator(factory, params=params, discount=discount, time_limit=time_limit)
+
     def replace(self, **changes: Any) -> "Env":
         """A copy with a new `discount` or `time_limit`, or new parameters or options, by name."""
         own = {name: changes.pop(name) for name in vars(self) if name in changes}
         env = dataclasses.replace(self, **own) if own else self
         if "time_limit" in changes:
             changes["max_steps_in_episode"] = changes.pop("time_limit")
+        if env.is_external and "max_steps_in_episode" in changes:
+            limit, room = changes["max_steps_in_episode"], env.gymnax_env.longest_episode
+            mend = f"this simulator was made for {room} steps. Pass time_limit= where you make it"
+            require(limit <= room, "time_limit", limit, mend)
         params = support.as_dict(env.params)
         options = [] if env.options is None else support.option_names(type(env.gymnax_env))
         check_names(env.name, changes, ["discount", "time_limit", *params, *options])
@@ -99,6 +156,11 @@ class Env:
     def name(self) -> str:
         """The environment's name."""
         return getattr(self.gymnax_env, "name", type(self.gymnax_env).__name__)
+
+    @property
+    def is_external(self) -> bool:
+        """Whether it runs outside JAX, where planners can neither copy nor differentiate it."""
+        return bool(getattr(self.gymnax_env, "is_external", False))
 
     @property
     def time_limit(self) -> Any:

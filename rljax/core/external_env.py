@@ -16,9 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import environment
 
-from rljax.core.function_env import Params
-from rljax.core.function_env import _as_parameter as as_parameter
-from rljax.core.function_env import _to_gymnax as to_gymnax
+from rljax.core.checks import as_size
+from rljax.core.function_env import Params, as_parameter, to_gymnax
 from rljax.core.spaces import Box, Discrete, as_space, is_space
 
 
@@ -51,7 +50,9 @@ class ExternalEnvironment(environment.Environment):
             )
         spec = getattr(example, "spec", None)
         self._name = getattr(spec, "id", type(example).__name__)
-        self._time_limit = time_limit or getattr(spec, "max_episode_steps", None) or 1000
+        if time_limit is None:
+            time_limit = getattr(spec, "max_episode_steps", None) or 1000
+        self.longest_episode = as_size("time_limit", time_limit)
         if action_space is None and not hasattr(example, "action_space"):
             raise TypeError("Give action_space=: a number of actions, or an rljax.Box.")
         self._actions = as_space(example.action_space if action_space is None else action_space)
@@ -69,7 +70,9 @@ class ExternalEnvironment(environment.Environment):
         code = [
             (m.__code__.co_code, _numbers(m.__code__)) for m in methods if hasattr(m, "__code__")
         ]
-        self._checksum = zlib.crc32(repr((self._name, code)).encode())
+        self._checksum = zlib.crc32(
+            repr((self._name, getattr(spec, "kwargs", None), code)).encode()
+        )
         self._pool = _Pool()
 
     @property
@@ -79,7 +82,7 @@ class ExternalEnvironment(environment.Environment):
     @property
     def default_params(self) -> Any:
         values = {name: as_parameter(name, value) for name, value in self._given.items()}
-        return Params({"max_steps_in_episode": self._time_limit} | values)
+        return Params({"max_steps_in_episode": self.longest_episode} | values)
 
     def action_space(self, params: Any = None) -> Any:
         return to_gymnax(self._actions)
@@ -89,7 +92,7 @@ class ExternalEnvironment(environment.Environment):
 
     def reset(self, key: jax.Array, params: Any = None) -> tuple[Any, Any]:
         size = 1 if isinstance(self._actions, Discrete) else self._actions.low.size
-        state = ExternalState(_seed(key), jnp.int32(0), jnp.zeros((self._time_limit, size)))
+        state = ExternalState(_seed(key), jnp.int32(0), jnp.zeros((self.longest_episode, size)))
         return self._call(state, state.seed, params)[0], state
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple[Any, ...]:
@@ -114,7 +117,7 @@ class ExternalEnvironment(environment.Environment):
         params = self.default_params if params is None else params
         spaces, structure = jax.tree.flatten(self._observations, is_leaf=is_space)
         sizes = [1 if isinstance(space, Discrete) else space.low.size for space in spaces]
-        limit = jnp.minimum(params.max_steps_in_episode, self._time_limit)
+        limit = jnp.minimum(params.max_steps_in_episode, self.longest_episode)
         whole = jnp.stack(
             [x.astype(jnp.uint32) for x in (state.seed, state.time, next_seed, limit)]
         )
@@ -154,7 +157,7 @@ class ExternalEnvironment(environment.Environment):
         """On the host: take an episode's latest action, or reset it if it has none."""
         seed, time, next_seed, limit, _ = whole.tolist()
         count = sum(np.size(value) for value in self._given.values())
-        numbers, actions = reals[:count], reals[count:].reshape(self._time_limit, -1)[:time]
+        numbers, actions = reals[:count], reals[count:].reshape(self.longest_episode, -1)[:time]
         kind = numbers.tobytes()
 
         def flat(observation: Any) -> np.ndarray:

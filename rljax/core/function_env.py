@@ -62,7 +62,7 @@ class FunctionEnvironment(environment.Environment):
         self._reset, self._step, self._observe, self._mask = reset, step, observe, action_mask
         self._actions = as_space(action_space)
         self._observations = None if observation_space is None else as_space(observation_space)
-        self._defaults = {name: _as_parameter(name, value) for name, value in params.items()}
+        self._defaults = {name: as_parameter(name, value) for name, value in params.items()}
 
     @property
     def default_params(self) -> Any:
@@ -98,26 +98,27 @@ class FunctionEnvironment(environment.Environment):
         return self._actions.n if isinstance(self._actions, Discrete) else self._actions.low.size
 
     def action_space(self, params: Any = None) -> Any:
-        return _to_gymnax(self._actions)
+        return to_gymnax(self._actions)
 
     def observation_space(self, params: Any) -> Any:
         if self._observations is not None:
-            return _to_gymnax(self._observations)
+            return to_gymnax(self._observations)
         shapes = jax.eval_shape(self.reset_env, jax.random.key(0), params)[0]
-        return _to_gymnax(jax.tree.map(lambda x: Box(-np.inf, np.inf, x.shape), shapes))
+        return to_gymnax(jax.tree.map(lambda x: Box(-np.inf, np.inf, x.shape), shapes))
 
 
-def _as_parameter(name: str, value: Any) -> Any:
+def as_parameter(name: str, value: Any) -> Any:
     """Scalars are real, so that `mass=1` can be swept to 1.5 and differentiated."""
     array = as_numbers(name, value)
     return array if array.ndim or array.dtype == bool else array.astype(float)
 
 
-def _to_gymnax(space: Any) -> Any:
+def to_gymnax(space: Any) -> Any:
+    """The gymnax form of a space."""
     if isinstance(space, dict):
-        return spaces.Dict({name: _to_gymnax(part) for name, part in space.items()})
+        return spaces.Dict({name: to_gymnax(part) for name, part in space.items()})
     if not is_space(space):
-        return spaces.Tuple([_to_gymnax(part) for part in space])
+        return spaces.Tuple([to_gymnax(part) for part in space])
     if isinstance(space, Discrete):
         return spaces.Discrete(space.n)
     return spaces.Box(space.low, space.high, space.shape)

@@ -3,7 +3,6 @@
 import functools
 import os
 import queue
-from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
@@ -176,6 +175,9 @@ def _work(x64: bool, template: bytes, packed_leg: bytes) -> list[Any]:
         leg = cloudpickle.loads(packed_leg)
         leg = leg._replace(trial=leg.trial._replace(env=trial_env))
         for job in leg.jobs:
-            job.member, job.state = structure.unflatten(job.member), _tree(job.state, programs.state)
+            job.member, job.state = (
+                structure.unflatten(job.member),
+                _tree(job.state, programs.state),
+            )
         run_leg(leg, programs, _compile_if_it_fits(leg, programs, None)[0], None)
         return [(j.progress, j.recent, _leaves(j.state), _leaves(j.policy)) for j in leg.jobs]
