@@ -7,6 +7,7 @@ from rljax.runs.evaluation import evaluate, simulate
 from rljax.runs.files import StorageError, load_policy, save_policy
 from rljax.runs.loading import load
 from rljax.runs.populations import Population, population_based_training, successive_halving
+from rljax.runs.presets import preset
 from rljax.runs.results import Run, SweepResult
 from rljax.runs.settings import LogUniform, Uniform, draw_settings
 from rljax.runs.sweeps import sweep
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "load_policy",
     "population_based_training",
+    "preset",
     "save_policy",
     "simulate",
     "statistics",
