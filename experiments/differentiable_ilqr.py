@@ -28,7 +28,7 @@ def cost(x: jax.Array, u: jax.Array, t: Any, params: jax.Array) -> jax.Array:
     return x[0] ** 2 + params[1] * x[1] ** 2 + params[2] * u[0] ** 2
 
 
-def behaviour(log_params: jax.Array, x0: jax.Array) -> jax.Array:
+def behaviour(log_params: jax.Array, x0: Any) -> jax.Array:
     """The angle, speed and torque of the optimal plan, [T, 3]."""
     problem = Problem(dynamics, cost, params=jnp.exp(log_params), bounds=(-LIMIT, LIMIT))
     plan = ilqr(problem, x0, jnp.zeros((HORIZON, 1)))
@@ -38,7 +38,8 @@ def behaviour(log_params: jax.Array, x0: jax.Array) -> jax.Array:
 def experiment(quick: bool) -> Report:
     random, truth = np.random.default_rng(0), np.array(list(TRUTH.values()))
     starts = random.uniform([-2, -3], [2, 3], (4 if quick else 32, 2))
-    losses, guesses = [], []
+    losses: list[float] = []
+    guesses: list[np.ndarray] = []
 
     @jax.jit
     @jax.value_and_grad

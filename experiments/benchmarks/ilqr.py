@@ -33,11 +33,11 @@ WORKLOADS = [
 
 
 def compare(task: str, horizon: int, mode: str, limit: float | None) -> dict[str, Any]:
-    *functions, params, x0, m = control_tasks.task(task)
-    problem = Problem(*functions, bounds=None if limit is None else (-limit, limit))  # type: ignore[misc]
+    dynamics, cost, final_cost, params, x0, m = control_tasks.task(task)
+    bounds = None if limit is None else (-limit, limit)
 
     def plan(params: Any, x0: Any) -> Any:
-        return ilqr(problem.replace(params=params), x0, jnp.zeros((horizon, m)))
+        return ilqr(Problem(dynamics, cost, final_cost, params, bounds), x0, jnp.zeros((horizon, m)))
 
     function, starts = control_tasks.workload(
         mode, lambda *args: plan(*args).cost, lambda *args: jnp.sum(plan(*args).controls ** 2), x0
@@ -52,8 +52,8 @@ def compare(task: str, horizon: int, mode: str, limit: float | None) -> dict[str
         )
     else:
         # Our default tolerance, which is relative to the cost, as the peer's absolute one.
-        cost = float(plan(params, x0).cost if mode == "gradient" else ours.result.mean())
-        settings = {"task": task, "horizon": horizon, "mode": mode, "tol": 3.7e-11 * cost}
+        least = float(plan(params, x0).cost if mode == "gradient" else ours.result.mean())
+        settings = {"task": task, "horizon": horizon, "mode": mode, "tol": 3.7e-11 * least}
         peer = run_peer(
             "DIFFILQRAX_PYTHON", PEERS / "diffilqrax_ilqr.py", repeats=repeats, **settings
         )

@@ -40,7 +40,7 @@ def compare(searches: int, simulations: int) -> dict[str, Any]:
         "depth": float(ours.result[1]),
         "regret": losses[states, ours.result[0]].mean(),
     }
-    tables = {"successors": successors, "rewards": rewards, "values": values, "states": states}
+    tables: Any = {"successors": successors, "rewards": rewards, "values": values, "states": states}
     settings = {"discount": 0.99, "simulations": simulations, "repeats": 5 if searches == 1 else 1}
     script = Path(__file__).parent / "peers" / "mctx_search.py"
     if peer := run_peer(

@@ -142,8 +142,9 @@ def _tangent(
         return hessian, jax.jacfwd(stage(problem, n, t)[0])(z)
 
     def backward(value: Quadratic, now: Any) -> Any:
-        *model, held, d_held = now
-        return riccati_step(value, *model, functools.partial(held_minimum, held=held, at=d_held))
+        cost, jacobian, drift, held, d_held = now
+        minimize = functools.partial(held_minimum, held=held, at=d_held)
+        return riccati_step(value, cost, jacobian, drift, minimize)
 
     def forward(d_x: jax.Array, now: Any) -> Any:
         law, jacobian, drift = now

@@ -155,7 +155,7 @@ class LinearGaussianPolicy:
     def log_prob(self, u: jax.Array, x: jax.Array, t: Any = 0) -> jax.Array:
         """The log density of a control."""
         law = self.mean(x, t), _at(self.covariances, t)
-        return jax.scipy.stats.multivariate_normal.logpdf(jnp.asarray(u, float), *law)
+        return jnp.asarray(jax.scipy.stats.multivariate_normal.logpdf(jnp.asarray(u, float), *law))
 
     def reset(self, key: jax.Array) -> jax.Array:
         """t = 0."""

@@ -204,7 +204,7 @@ def explicit(problem: Problem, x0: jax.Array, controls: jax.Array) -> Explicit:
     constants = {}
 
     def convert(name: str, shape: tuple[int, ...], *example: Any) -> Callable[..., Any]:
-        function = getattr(problem, name) or (lambda x, params: 0.0)
+        function: Any = getattr(problem, name) or (lambda x, params: 0.0)
 
         def checked(*arguments: Any) -> jax.Array:
             result = jnp.asarray(function(*arguments, problem.params), float)

@@ -34,8 +34,8 @@ class Tree(NamedTuple):
     parents: jax.Array
     estimates: jax.Array
     priors: jax.Array | None
-    size: jax.Array
-    returns: tuple[jax.Array, jax.Array]
+    size: Any
+    returns: Any
 
     @property
     def capacity(self) -> int:
