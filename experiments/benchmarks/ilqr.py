@@ -37,7 +37,9 @@ def compare(task: str, horizon: int, mode: str, limit: float | None) -> dict[str
     bounds = None if limit is None else (-limit, limit)
 
     def plan(params: Any, x0: Any) -> Any:
-        return ilqr(Problem(dynamics, cost, final_cost, params, bounds), x0, jnp.zeros((horizon, m)))
+        return ilqr(
+            Problem(dynamics, cost, final_cost, params, bounds), x0, jnp.zeros((horizon, m))
+        )
 
     function, starts = control_tasks.workload(
         mode, lambda *args: plan(*args).cost, lambda *args: jnp.sum(plan(*args).controls ** 2), x0
