@@ -10,13 +10,12 @@ from rljax.control import Problem, ilqr
 
 
 def experiment(quick: bool) -> Report:
-    horizon, limits = (20, [10]) if quick else (120, [20, 10, 5, 3])
     figure, axes = plt.subplots(3, 1, figsize=(7, 7), sharex=True, layout="constrained")
     plans = {}
-    for limit in limits:
+    for limit in [10] if quick else [20, 10, 5, 3]:
         env = rljax.make("CartPoleSwingUp-v0", discount=1, max_force=limit, method="heun")
         problem = Problem.from_env(env)
-        plan = jax.device_get(ilqr(problem, env.reset(0)[1], np.zeros((horizon, 1))))
+        plan = jax.device_get(ilqr(problem, env.reset(0)[1], np.zeros((120, 1))))
         position, angle, _, _ = problem.env_states(plan.states).value.T
         for ax, curve in zip(axes, (np.cos(angle), position, plan.controls), strict=True):
             ax.plot(env.params.dt * np.arange(len(curve)), curve, label=f"±{limit} N")

@@ -53,6 +53,7 @@ def experiment(quick: bool) -> Report:
     for ax, name in zip(axes, ("regret", "error of Q"), strict=True):
         table[name].plot(ax=ax, logx=True, marker="o", title=f"Mean {name}")
         ax.set_yscale("symlog", linthresh=1e-4)
+        ax.set_ylim(0, 2 * table[name].max(axis=None))
     return {"rows": rows}, figure
 
 

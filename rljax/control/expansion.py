@@ -42,11 +42,14 @@ def backward_pass(
 
     Args:
         exact: Whether to count the curvature of the dynamics (Newton), or not (Gauss-Newton).
-        damping: Changing a control by du costs a further damping |du|² / 2.
+        damping: Each step costs a further damping (|dx|² + |du|²) / 2. Damping the controls alone
+            would turn the feedback off, and unstable dynamics then need more than any float holds.
         held: Controls to leave as they are, in place of finding those that the bounds hold.
     """
-    n, m = states.shape[1], controls.shape[1]
-    on_controls = np.diag(np.arange(n + m) >= n)
+    n = states.shape[1]
+
+    def damped(hessian: jax.Array, gradient: jax.Array) -> Quadratic:
+        return Quadratic(hessian + jnp.where(np.eye(len(hessian)) > 0, damping, 0), gradient)
 
     def step(value: Quadratic, now: Any) -> tuple[Quadratic, Law]:
         t, x, u, bounds, held = now
@@ -63,8 +66,7 @@ def backward_pass(
 
         if exact is not False:
             hessian = jax.lax.cond(exact, with_dynamics, lambda: hessian)
-        model = Quadratic(hessian + jnp.where(on_controls, damping, 0), gradient)
-        return riccati_step(value, model, jax.jacfwd(dynamics)(z), None, minimize)
+        return riccati_step(value, damped(hessian, gradient), jax.jacfwd(dynamics)(z), None, minimize)
 
     inputs = (steps_of(controls), states[:-1], controls, problem.bounds, held)
-    return jax.lax.scan(step, expand_final(problem, states[-1]), inputs, reverse=True)[1]
+    return jax.lax.scan(step, damped(*expand_final(problem, states[-1])), inputs, reverse=True)[1]

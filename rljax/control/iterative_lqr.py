@@ -35,7 +35,7 @@ def ilqr(
     controls: Any,
     *,
     tol: Any = None,
-    max_iterations: Any = 500,
+    max_iterations: Any = 1000,
     second_order: bool = True,
     throw: bool = True,
 ) -> Plan:
@@ -92,15 +92,19 @@ def _solve(
     problem: Explicit, x0: Any, controls: Any, tol: Any, max_iterations: Any, second_order: bool
 ) -> Solved:
     eps = float(jnp.finfo(x0.dtype).eps)
-    # By default aim high, and settle for less only if rounding ends all progress.
-    aim, enough = (eps ** (2 / 3), 10 * eps**0.5) if tol is None else (tol, tol)
+    # By default aim high, and settle for less only if rounding ends all progress. In a long, flat
+    # valley the gradient is small, and only the promise tells that there is far to go.
+    defaults = (eps ** (2 / 3), eps, 10 * eps**0.5)
+    slope_aim, promise_aim, enough = defaults if tol is None else (tol, tol, tol)
 
     def iterate(search: _Search) -> _Search:
         path, scale = search.path, jnp.maximum(1, abs(search.path.cost))
         model = _convex_model(problem, path, search, second_order)
-        error = jnp.maximum(model.gradient, model.promise) / scale
+        slope, promise = model.gradient / scale, model.promise / scale
         is_stuck = (search.idle_steps >= _PATIENCE) | ~(model.damping < _MOST_DAMPING * scale)
-        converged = jnp.isfinite(path.cost) & (error <= jnp.where(is_stuck, enough, aim))
+        is_flat = (slope <= slope_aim) & (promise <= promise_aim)
+        is_flat |= is_stuck & (jnp.maximum(slope, promise) <= enough)
+        converged = jnp.isfinite(path.cost) & is_flat
         stops = converged | is_stuck | (search.iterations >= max_iterations)
         # The gains of an optimum come from a pass that starts with no approximation.
         is_plain = (search.exact | (not second_order)) & (search.damping == 0)

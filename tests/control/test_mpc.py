@@ -76,9 +76,6 @@ def test_environments_that_cannot_be_planned_in_are_refused():
     class Opaque(type(gymnax.make("Pendulum-v1")[0])):
         _supports_transition_gradients = False
 
-    class External(rljax.Env):
-        is_external = True
-
     env = rljax.Env(Opaque())
     arguments = (Problem.from_env(env), env.reset(KEY)[1], np.zeros((3, 1)))
     for planner in (control.ilqr, control.shooting, control.pontryagin):
@@ -89,6 +86,11 @@ def test_environments_that_cannot_be_planned_in_are_refused():
         control.cem(arguments[0], env.reset(KEY)[0], arguments[2])
     with pytest.raises(TypeError, match="rljax.search"):
         Problem.from_env(rljax.make("CartPole-v1"))
-    for refuse in (Problem.from_env, rljax.search.MCTSPolicy):
+    for refuse, name in [
+        (Problem.from_env, "Pendulum-v1"),
+        (MPC, "Pendulum-v1"),
+        (rljax.search.MCTSPolicy, "CartPole-v1"),
+        (lambda env: rljax.search.dijkstra(env, None), "CartPole-v1"),
+    ]:
         with pytest.raises(TypeError, match="outside JAX"):
-            refuse(External(Opaque()))
+            refuse(rljax.Env.from_gymnasium(name))

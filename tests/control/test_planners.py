@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +29,7 @@ def test_ilqr_reaches_known_optima(problem, x0, m, optimum, precision, no_compil
     assert float(plan.cost) == pytest.approx(optimum, rel=1e-11 if precision else 1e-5)
     with no_compilation():
         for start in x0 + np.random.default_rng(0).normal(size=(30, len(x0))):
-            assert ilqr(problem, start, np.zeros((100, m)), max_iterations=2000).converged
+            assert ilqr(problem, start, np.zeros((100, m))).converged
 
 
 def test_a_small_problem_is_one_kernel_and_members_of_a_batch_match_lone_solves(x64):
@@ -57,6 +59,14 @@ def test_a_cost_that_is_not_convex_never_rises():
     u = plans[-1].controls
     slope = jax.grad(lambda u: problem.rollout([0.3], u)[1])(u)
     np.testing.assert_allclose(jnp.clip(u - slope, -1, 1), u, atol=1e-3)
+
+
+def test_ilqr_recovers_from_plans_that_saturate_unstable_dynamics():
+    for limit, seed in itertools.product((20, 10, 3), range(3)):
+        env = rljax.make("CartPoleSwingUp-v0", discount=1, max_force=limit, method="heun")
+        problem = Problem.from_env(env)
+        plan = ilqr(problem, env.reset(seed)[1], np.zeros((120, 1)))
+        assert plan.converged and np.cos(problem.env_states(plan.states).value[-1, 1]) > 0.99
 
 
 def test_convergence_is_not_claimed_because_the_cost_is_huge():

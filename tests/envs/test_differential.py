@@ -76,13 +76,15 @@ def test_a_free_cart_and_pole_keep_their_energy_and_momentum(x64):
 
 
 def test_gradients_flow_through_the_pendulum(x64):
+    @jax.jit
+    @jax.value_and_grad
     def total(mass):
-        env = rljax.make("PendulumSwingUp-v0", mass=mass, start_spread=1)
+        env = rljax.make("PendulumSwingUp-v0", mass=mass, start_spread=1, method="euler")
         return rljax.simulate(lambda x: x[2:], env, length=20).returns[0]
 
-    difference = (total(1 + 1e-6) - total(1 - 1e-6)) / 2e-6
+    difference = (total(1 + 1e-6)[0] - total(1 - 1e-6)[0]) / 2e-6
     assert abs(difference) > 0.01
-    assert jax.grad(total)(1.0) == pytest.approx(float(difference), rel=1e-5)
+    assert total(1.0)[1] == pytest.approx(float(difference), rel=1e-5)
 
 
 def test_the_regulator_earns_what_it_promises():

@@ -17,7 +17,7 @@ def attempt(name: str, horizon: int, limit: float | None) -> dict[str, Any]:
     solver, controls = getattr(crocoddyl, name)(problem), [np.zeros(2)] * horizon
     states = problem.rollout(controls)
     # Converted once, so that the time is the solver's alone.
-    guess = crocoddyl.StdVec_VectorX()
+    guess = crocoddyl.StdVec_VectorXs()
     guess.extend(controls)
     first, *warm = timeit.repeat(
         lambda: solver.solve(states, guess, 500, True), number=1, repeat=21
