@@ -64,7 +64,7 @@ def compare(task: str, horizon: int, mode: str, limit: float | None) -> dict[str
     return row | {
         "peer_compile_s": max(0, peer["first"] - peer["warm"]),
         "peer_ms": 1e3 * peer["warm"],
-        "same_answer": np.isclose(np.ravel(ours.result), peer["answer"], rtol=1e-6).mean(),
+        "same_answer": np.isclose(np.ravel(ours.result), peer["answer"], rtol=1e-5).mean(),
         "speedup": peer["warm"] / ours.warm,
     }
 

@@ -48,7 +48,7 @@ def mcts(
     value: Any = None,
     prior: Any = None,
     exploration: Any = 1.0,
-    backup: str = "mean",
+    backup: str | None = None,
     max_depth: int | None = None,
     tree: Tree | None = None,
 ) -> Found:
@@ -63,7 +63,8 @@ def mcts(
         prior: `state -> probabilities [A]`, or a table. The bonus is then
             exploration · spread · prior · sqrt(N) / (1 + n).
         backup: What a node is worth: the "mean" of its returns, or the "max" of its actions'
-            values. The latter reaches Q* sooner, but is optimistic while estimates are noisy.
+            values. The mean counts exploration against a node, and can spoil a good `value`. The
+            max is optimistic about lucky rollouts. So by default "max" with `value`, else "mean".
         max_depth: Look no further than this many steps. What follows is worth `value`, or 0.
         tree: An earlier tree or a `subtree` of one, to go on from, if its root is `state`.
 
@@ -72,6 +73,8 @@ def mcts(
     1
     """
     state = model.as_state(env, state)
+    if backup is None:
+        backup = "mean" if value is None else "max"
     if backup not in ("mean", "max"):
         raise ValueError(unknown("backup", backup, ["mean", "max"]))
     if tree is not None and (tree.priors is None) != (prior is None):

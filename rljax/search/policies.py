@@ -43,7 +43,7 @@ class MCTSPolicy:
     value: Any = None
     prior: Any = None
     exploration: NonNegative = 1.0
-    backup: Literal["mean", "max"] = "mean"
+    backup: Literal["mean", "max"] | None = None
     max_depth: Size | None = None
     reuse: bool = True
 
