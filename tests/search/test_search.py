@@ -44,7 +44,7 @@ def optimal(mdp):
     """Q*, by value iteration in NumPy."""
     mdp, values = jax.device_get(mdp), np.zeros(16)
     for _ in range(500):
-        ahead = (mdp.probabilities * values[mdp.successors]).sum(0).T
+        ahead = (mdp.probabilities * ~mdp.terminated * values[mdp.successors]).sum(0).T
         q_values = np.where(mdp.mask, mdp.rewards + mdp.discount * ahead, -np.inf)
         values = q_values.max(1)
     return q_values
