@@ -103,10 +103,11 @@ def _solve(
         slope, promise = model.gradient / scale, model.promise / scale
         is_stuck = (search.idle_steps >= _PATIENCE) | ~(model.damping < _MOST_DAMPING * scale)
         is_flat = (slope <= slope_aim) & (promise <= promise_aim)
-        is_flat |= is_stuck & (jnp.maximum(slope, promise) <= enough)
+        is_flat |= (is_stuck | search.converged) & (jnp.maximum(slope, promise) <= enough)
         converged = jnp.isfinite(path.cost) & is_flat
         stops = converged | is_stuck | (search.iterations >= max_iterations)
-        # The gains of an optimum come from a pass that starts with no approximation.
+        # Damping hides what there is to gain. So a pass that starts with no approximation must
+        # confirm an optimum, and gives its gains.
         is_plain = (search.exact | (not second_order)) & (search.damping == 0)
         finished = stops & (is_plain | ~converged | search.converged)
 
@@ -124,9 +125,9 @@ def _solve(
             least_gradient=jnp.where(
                 gain > path.rounding, jnp.inf, jnp.minimum(search.least_gradient, model.gradient)
             ),
-            idle_steps=jnp.where(stops, _PATIENCE, jnp.where(is_idle, search.idle_steps + 1, 0)),
-            converged=converged | search.converged,
-            finished=finished | search.converged,
+            idle_steps=jnp.where(stops | is_idle, search.idle_steps + 1, 0),
+            converged=converged,
+            finished=finished,
         )
 
     path = follow(problem, x0, lambda x, u: u, problem.clip(controls))

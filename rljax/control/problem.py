@@ -232,6 +232,7 @@ def raise_unless_converged(plan: Plan, planner: str, tol: Any, max_iterations: A
         cause = f"the cost is {cost}. Check the functions, or start from steadier controls"
     elif plan.iterations >= max_iterations:
         cause = f"the cost is {cost:.7g} after max_iterations={max_iterations}. Raise it"
+        cause += ", or check that the cost has a minimum"
     else:
         cause = f"no step lowers the cost of {cost:.7g}. Check that the functions are smooth"
         cause += "" if tol is None else ", raise tol"

@@ -65,6 +65,9 @@ def as_lookup(name: str, given: Any, env: Any, shape: tuple[int, ...]) -> Any:
         raise TypeError(
             f"{name} must be a function of the state, or on an MDP a row for each state."
         )
+    require(abs(table) < float("inf"), name, table, "must be finite")
+    if shape:
+        require(table >= 0, name, table, "must hold probabilities, not logits")
     return jax.tree_util.Partial(read, table)
 
 

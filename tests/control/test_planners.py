@@ -73,6 +73,8 @@ def test_convergence_is_not_claimed_because_the_cost_is_huge():
     system = control.LinearQuadratic(A=[[1.5]], B=[[1]], Q=[[1]], R=[[1]])
     plan = ilqr(system.problem(), [1], np.zeros((60, 1)))
     assert plan.cost == pytest.approx(float(control.lqr(system, 60).cost([1])), rel=1e-5)
+    bottomless = system.replace(A=[[1]], Q=[[-2]], R=[[0]]).problem()
+    assert not ilqr(bottomless, [1], np.zeros((60, 1)), throw=False).converged
 
 
 def swing(theta):

@@ -168,6 +168,10 @@ def test_dijkstra_walks_the_cliff_and_refuses_what_it_cannot_solve():
 def test_bad_input_is_refused():
     with pytest.raises(ValueError, match="states run from 0 to 15"):
         mcts(random_mdp(1), 0, 16)
+    with pytest.raises(ValueError, match="not logits"):
+        mcts(random_mdp(1), 0, 0, prior=-np.ones((16, 3)))
+    with pytest.raises(ValueError, match="must be finite"):
+        expectimax(random_mdp(1), 0, value=np.full(16, np.nan))
     with pytest.raises(TypeError, match="not from an observation"):
         mcts(rljax.make("CartPole-v1"), 0, np.zeros(4))
     with pytest.raises(TypeError, match="rljax.control"):
