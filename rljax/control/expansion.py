@@ -66,7 +66,9 @@ def backward_pass(
 
         if exact is not False:
             hessian = jax.lax.cond(exact, with_dynamics, lambda: hessian)
-        return riccati_step(value, damped(hessian, gradient), jax.jacfwd(dynamics)(z), None, minimize)
+        return riccati_step(
+            value, damped(hessian, gradient), jax.jacfwd(dynamics)(z), None, minimize
+        )
 
     inputs = (steps_of(controls), states[:-1], controls, problem.bounds, held)
     return jax.lax.scan(step, damped(*expand_final(problem, states[-1])), inputs, reverse=True)[1]
