@@ -23,6 +23,15 @@ def precision(request):
 
 
 @pytest.fixture
+def unoptimized():
+    """For tests that compile far longer than they run."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
+@pytest.fixture
 def no_compilation():
     """A context in which XLA must compile nothing."""
 

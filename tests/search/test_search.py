@@ -50,11 +50,11 @@ def optimal(mdp):
     return q_values
 
 
-@pytest.mark.parametrize(("backup", "error"), [("mean", 0.1), ("max", 0.02)])
-def test_mcts_approaches_the_optimal_values(backup, error):
+@pytest.mark.parametrize(("backup", "n", "error"), [("mean", 10_000, 0.1), ("max", 5000, 0.02)])
+def test_mcts_approaches_the_optimal_values(backup, n, error):
     @jax.jit
     def search(mdp):
-        return jax.vmap(lambda s: mcts(mdp, s, s, simulations=20_000, backup=backup)[:3])(STATES)
+        return jax.vmap(lambda s: mcts(mdp, s, s, simulations=n, backup=backup)[:3])(STATES)
 
     for mdp in (random_mdp(1), random_mdp(2)):
         exact, (actions, q_values, visits) = optimal(mdp), search(mdp)
@@ -62,11 +62,11 @@ def test_mcts_approaches_the_optimal_values(backup, error):
         assert abs(q_values[STATES, actions] - exact.max(1)).mean() < error
         # A forbidden action at any depth would earn NaN.
         np.testing.assert_array_equal(np.isfinite(q_values), mdp.mask)
-        assert np.all(visits.sum(1) == 20_000)
+        assert np.all(visits.sum(1) == n)
     assert "xla_cpu_small_call" in search.lower(mdp).as_text()
 
 
-def test_exact_leaf_values_and_a_prior(precision):
+def test_exact_leaf_values_and_a_prior(precision, unoptimized):
     mdp = random_mdp(1, 0.95)
     exact = optimal(mdp)
     options = {"value": exact.max(1), "prior": np.ones((16, 3))}
@@ -79,7 +79,7 @@ def test_exact_leaf_values_and_a_prior(precision):
     assert leaning.visits[2] == (512 if mdp.mask[0, 2] else 0)
 
 
-def test_searches_of_a_random_simulator_respect_masks_and_ends():
+def test_searches_of_a_random_simulator_respect_masks_and_ends(unoptimized):
     mdp = random_mdp(2)
     env, exact = as_env(mdp), rljax.dp.finite_horizon(mdp, 2).values[0]
     state = env.reset(0)[1]
@@ -94,7 +94,7 @@ def test_searches_of_a_random_simulator_respect_masks_and_ends():
         expectimax(env, state, depth=2)
 
 
-def test_the_tree_deepens_though_outcomes_never_repeat():
+def test_the_tree_deepens_though_outcomes_never_repeat(unoptimized):
     def step(key, x, action, params):
         return (
             x + action + 0.01 * jax.random.normal(key),
@@ -108,7 +108,7 @@ def test_the_tree_deepens_though_outcomes_never_repeat():
     assert found.q_values[1] == pytest.approx(0.8, abs=0.1)
 
 
-def test_a_subtree_keeps_its_statistics():
+def test_a_subtree_keeps_its_statistics(unoptimized):
     mdp = random_mdp(2).replace(terminated=np.zeros((16, 3, 2), bool))
     first = mcts(mdp, 0, 0, simulations=200)
     outcomes = set(mdp.successors[:, first.action, 0].tolist())
@@ -125,12 +125,16 @@ def test_a_subtree_keeps_its_statistics():
     assert mcts(mdp, 1, (state + 1) % 16, simulations=50, tree=tree).visits.sum() == 50
 
 
-def test_search_policies_balance_a_pole_and_follow_masks():
+def test_the_mcts_policy_balances_a_pole():
     env = rljax.make("CartPole-v1", time_limit=100)
     assert rljax.evaluate(MCTSPolicy(env, simulations=64), env, episodes=2).min() == 100
+
+
+def test_the_expectimax_policy_is_optimal(unoptimized):
     mdp = random_mdp(2, 0.9).replace(time_limit=20)
-    best = rljax.evaluate(rljax.solve(mdp).policy, mdp, episodes=8)
-    np.testing.assert_allclose(rljax.evaluate(ExpectimaxPolicy(mdp, 99), mdp, episodes=8), best)
+    paths = jax.device_get(rljax.simulate(ExpectimaxPolicy(mdp, 99), mdp, episodes=8))
+    best = optimal(mdp).argmax(1)[paths.observations]
+    np.testing.assert_array_equal(paths.actions[paths.valid], best[paths.valid])
 
 
 def counting_game():
@@ -144,7 +148,7 @@ def counting_game():
     return rljax.Env.from_functions(lambda *_: 1, step, action_space=2, discount=1, **mask)
 
 
-def test_exhaustive_search_and_dijkstra_agree_on_a_simulator():
+def test_exhaustive_search_and_dijkstra_agree_on_a_simulator(unoptimized):
     env = counting_game()
     state = env.reset(0)[1]
     assert expectimax(env, state).q_values.tolist() == [-10, -11]
