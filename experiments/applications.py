@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -74,6 +76,15 @@ def contest(
         style = {"label": name, "color": _LEARNED_COLOURS[i % len(_LEARNED_COLOURS)]}
         entries[name] = Entry(runs[middle].policy, measures, style, runs)
     return entries
+
+
+def constant(env: Any, action: Any) -> Any:
+    """The policy that always takes this action. All such policies share their compiled code."""
+    return jax.tree_util.Partial(_first, jnp.full(env.action_space.shape, action, float))
+
+
+def _first(action: jax.Array, observation: Any) -> jax.Array:
+    return action
 
 
 def _columns(rows: list[Mapping[str, Any]]) -> dict[str, np.ndarray]:

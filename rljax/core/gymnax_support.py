@@ -150,7 +150,10 @@ def cast_params(gymnax_env: Any, params: Any) -> Any:
         else:
             cast[name] = bool(value) if isinstance(default, bool) else int(value)
             require(cast[name] == value, name, value, f"must be like its default, {default}")
-    return params.replace(**cast)
+    params = params.replace(**cast)
+    if hasattr(gymnax_env, "check_params"):
+        gymnax_env.check_params(params)
+    return params
 
 
 def replace_params(params: Any, changes: dict[str, Any]) -> Any:

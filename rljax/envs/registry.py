@@ -10,6 +10,11 @@ from rljax.envs import finite
 
 # Named by path, so that gymnax is imported only when one is made. They override gymnax's.
 _OWN = {
+    "BurgersTurbulence-v0": "rljax.envs.pde.turbulence:BurgersTurbulence",
+    "BurgersWENO-v0": "rljax.envs.pde.weno:BurgersWENO",
+    "DGViscosity-v0": "rljax.envs.pde.dg_viscosity:DGViscosity",
+    "EulerFlux-v0": "rljax.envs.pde.euler_flux:EulerFlux",
+    "NewtonGuess-v0": "rljax.envs.pde.newton:NewtonGuess",
     "CartPoleSwingUp-v0": "rljax.envs.swing_up:CartPoleSwingUp",
     "LinearQuadratic-v0": "rljax.envs.linear_quadratic:LinearQuadratic",
     "PendulumSwingUp-v0": "rljax.envs.swing_up:PendulumSwingUp",

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 Rate = Callable[[Any, Any], Any]
 Stepper = Callable[[Rate, Any, Any, Any], Any]
@@ -55,3 +56,27 @@ def integrate(stepper: Stepper, rate: Rate, y: Any, t: Any, dt: Any, steps: int)
     2.7183
     """
     return jax.lax.fori_loop(0, steps, lambda i, y: stepper(rate, y, t + i * dt, dt), y)
+
+
+# In Shu and Osher's form each stage is an Euler step, averaged with the start. For each stage: the
+# share of the start, and the time that the stage reaches, in steps.
+HEUN_STAGES = ((0, 1), (1 / 2, 1))
+SSP_RK3_STAGES = ((0, 1), (3 / 4, 1 / 2), (1 / 3, 1))
+
+
+def take_stage(stages: Any, count: Any, start: Any, y: Any, change: Any) -> tuple[Any, Any, Any]:
+    """One stage alone, so that an agent can decide again before the next.
+
+    Args:
+        count: The stages taken so far, in all steps.
+        start: y at the start of the present step.
+        change: dt · rate(y).
+
+    Returns:
+        The new `start` and `y`, and the time of that `y`, in steps.
+    """
+    steps, stage = jnp.divmod(count, len(stages))
+    share, reached = jnp.asarray(stages, float)[stage]
+    y = _towards(_plus(y, 1, change), share, start)
+    start = jax.tree.map(lambda old, y: jnp.where(stage == len(stages) - 1, y, old), start, y)
+    return start, y, steps + reached
