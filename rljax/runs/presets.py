@@ -6,6 +6,8 @@ from rljax.core.checks import unknown
 from rljax.envs import make
 from rljax.runs.tuned import TUNED
 
+_BY_NAMES = {(type(row.algo).__name__.lower(), row.env_name): row for row in TUNED}
+
 
 class Preset(NamedTuple):
     """What `train` and `sweep` take."""
@@ -17,7 +19,7 @@ class Preset(NamedTuple):
 
 def presets() -> list[tuple[str, str]]:
     """Every pair of names that `preset` accepts."""
-    return [(name, env_name) for name, by_env in TUNED.items() for env_name in by_env]
+    return list(_BY_NAMES)
 
 
 def preset(name: str, env_name: str) -> Preset:
@@ -34,9 +36,10 @@ def preset(name: str, env_name: str) -> Preset:
     """
     if not isinstance(name, str) or not isinstance(env_name, str):
         raise TypeError('preset takes two names, as in preset("trpo", "Pendulum-v1").')
-    if (by_env := TUNED.get(name.lower())) is None:
-        raise ValueError(unknown("preset algorithm", name, TUNED))
-    if env_name not in by_env:
-        raise ValueError(f"{name} has no preset for {env_name!r}, only for {', '.join(by_env)}.")
-    algo, discount, steps = by_env[env_name]
+    envs = [env for algorithm, env in _BY_NAMES if algorithm == name.lower()]
+    if not envs:
+        raise ValueError(unknown("preset algorithm", name, dict(presets())))
+    if env_name not in envs:
+        raise ValueError(f"{name} has no preset for {env_name!r}, only for {', '.join(envs)}.")
+    algo, _, discount, steps = _BY_NAMES[name.lower(), env_name]
     return Preset(algo, make(env_name, discount), steps)
