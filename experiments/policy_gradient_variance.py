@@ -69,7 +69,7 @@ def experiment(quick: bool) -> Report:
         estimator(rljax.A2C),
         estimator(rljax.QActorCritic, critic_network=table(ACTIONS)),
     )
-    cases = {
+    cases: dict[str, Any] = {
         f"A2C, λ = {weight}, {label} V": (a2c.replace(gae_lambda=weight), critic)
         for label, critic in {"exact": values, "wrong": wrong_values}.items()
         for weight in (0, 0.5, 0.9)

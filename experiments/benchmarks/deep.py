@@ -34,10 +34,10 @@ def ppo(num_envs: int = 5, rollout_length: int = 100) -> rljax.PPO:
     )
 
 
-DQN = rljax.DQN(
+DQN: Any = rljax.DQN(
     num_envs=10, updates_per_step=5, batch_size=100, buffer_size=50_000, warmup_steps=5000
 )
-TD3 = rljax.TD3(batch_size=100)
+TD3: Any = rljax.TD3(batch_size=100)
 WORKLOADS = {
     "PPO": Workload(ppo(), "CartPole-v1", 100_000),
     "PPO, 16 seeds": Workload(ppo(), "CartPole-v1", 50_000, seeds=16),

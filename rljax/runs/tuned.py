@@ -48,13 +48,13 @@ def _drift(steps: int) -> dict[str, Any]:
 
 
 _SCALED: dict[str, Any] = {"normalize_observations": True, "normalize_rewards": True}
-_LONG = _SCALED | {"num_envs": 10, "rollout_length": 100, "batch_size": 125}
-_SHORT = _SCALED | {"num_envs": 10, "rollout_length": 10}
+_LONG: dict[str, Any] = _SCALED | {"num_envs": 10, "rollout_length": 100, "batch_size": 125}
+_SHORT: dict[str, Any] = _SCALED | {"num_envs": 10, "rollout_length": 10}
 _REPLAY: dict[str, Any] = {"rollout_length": 10, "batch_size": 64, "n_step": 3}
 _QUICK_CRITIC: dict[str, Any] = {"critic_learning_rate": 3e-3, "target_rate": 0.01}
 
 _TRPO, _NATURAL, _PPO = deep.TRPO(**_LONG), deep.NaturalPolicyGradient(**_LONG), deep.PPO(**_LONG)
-_A2C = deep.A2C(**_SHORT | {"rollout_length": 20})
+_A2C: Any = deep.A2C(**_SCALED, num_envs=10, rollout_length=20)
 _A2C_GAE = _A2C.replace(critic_epochs=2, normalize_advantages=True, gae_lambda=0.9)
 _REINFORCE = deep.REINFORCE(
     **_SCALED, normalize_advantages=True, critic_epochs=4, critic_learning_rate=0.01
@@ -63,8 +63,19 @@ _Q_CRITIC = deep.QActorCritic(**_SHORT, gae_lambda=0.8, entropy_weight=0.001)
 _OFF_POLICY = deep.OffPolicyActorCritic(
     **_SHORT, n_step=3, critic_learning_rate=3e-3, target_rate=0.05, entropy_weight=0.001
 )
-_DQN = deep.DQN(rollout_length=10, n_step=3, target_period=500)
-_SWING_UP: dict[str, Any] = {"max_kl": 0.005, "gae_lambda": 0.5, "entropy_weight": 0.02}
+_DQN: Any = deep.DQN(rollout_length=10, n_step=3, target_period=500)
+_PIXEL_DQN = _DQN.replace(num_envs=20, target_period=2000, warmup_steps=5000, buffer_size=50_000)
+_PIXEL_PPO = deep.PPO(
+    num_envs=50,
+    rollout_length=40,
+    batch_size=250,
+    epochs=3,
+    critic_epochs=2,
+    critic_learning_rate=2e-3,
+    entropy_weight=0.01,
+    activation=nn.relu,
+)
+_SWING_UP = {"max_kl": 0.005, "gae_lambda": 0.5, "entropy_weight": 0.01, "initial_std": 1.5}
 
 # fmt: off
 TUNED = [
@@ -76,7 +87,7 @@ TUNED = [
             _on(ACROBOT, algo, 100_000, max_kl=0.03),
             _on(CAR, algo, 100_000, max_kl=0.02, **_sticky(10_000)),
             _on(CONTINUOUS_CAR, algo, 50_000, discount=0.999, **_sticky(25_000)),
-            _on(PENDULUM, algo, 100_000, discount=0.95, **_SWING_UP),
+            _on(PENDULUM, algo, 100_000, discount=0.97, **_SWING_UP),
         )
     ),
     _on(CARTPOLE, _PPO, 100_000, 1e-3),
@@ -94,8 +105,13 @@ TUNED = [
     _on(CONTINUOUS_CAR, _REINFORCE, 200_000, 3e-3, 0.995, **_sticky(100_000)),
     _on(CARTPOLE, _Q_CRITIC, 200_000, 1e-3),
     _on(ACROBOT, _Q_CRITIC, 300_000, 1e-3),
+    _on(CAR, _Q_CRITIC, 500_000, 5e-4, gae_lambda=0.9, entropy_weight=0, **_sticky(100_000)),
+    _on(CONTINUOUS_CAR, _Q_CRITIC, 100_000, 3e-4, 0.995, gae_lambda=0.9, entropy_weight=0,
+        **_sticky(100_000, 0.98)),
     _on(CARTPOLE, _OFF_POLICY, 100_000, 1e-3),
     _on(ACROBOT, _OFF_POLICY, 100_000, 1e-3),
+    _on(CAR, _OFF_POLICY, 100_000, 1e-3, **_sticky(50_000)),
+    _on(CONTINUOUS_CAR, _OFF_POLICY, 100_000, 3e-4, 0.995, **_sticky(50_000)),
     _on(PENDULUM, _OFF_POLICY, 100_000, 1e-3, 0.95),
     _on(CARTPOLE, _DQN, 50_000, 2e-3, n_step=8, target_period=250, **_SCALED,
         **_epsilon(0.04, 8000)),
@@ -111,5 +127,7 @@ TUNED = [
         _on(PENDULUM, kind(**_REPLAY, **_QUICK_CRITIC), 20_000, 2e-3, 0.98)
         for kind in (deep.DDPG, deep.TD3, deep.SAC)
     ),
+    _on(BREAKOUT, _PIXEL_PPO, 2_000_000, 3e-3),
+    _on(BREAKOUT, _PIXEL_DQN, 1_000_000, 2e-3, **_epsilon(0.03, 100_000)),
 ]
 # fmt: on

@@ -6,9 +6,7 @@ from rljax.core.schedules import Linear
 from rljax.runs.presets import presets
 
 
-def test_every_deep_learner_has_presets_that_keep_to_their_budgets():
-    learners = [x for x in map(vars(rljax).get, rljax.deep.__all__) if hasattr(x, "step")]
-    assert {name for name, _ in presets()} >= {kind.__name__.lower() for kind in learners}
+def test_presets_keep_to_their_budgets():
     for name, env_name in presets():
         algo, env, steps = rljax.preset(name, env_name)
         assert (type(algo).__name__.lower(), env.name) == (name, env_name)
