@@ -8,8 +8,8 @@ from rljax.core import fields, schedules
 from rljax.core.algorithm import unroll
 from rljax.core.checks import ConvergenceError
 from rljax.core.env import Env
-from rljax.core.exploration import EpsilonGreedy
 from rljax.core.export import as_function
+from rljax.core.exploration import UCB, Boltzmann, EpsilonGreedy, Greedy, UniformRandom
 from rljax.core.mdp import MDP
 from rljax.core.spaces import Box, Discrete
 from rljax.core.struct import struct
@@ -17,5 +17,6 @@ from rljax.deep import *
 from rljax.dp import solve
 from rljax.envs import finite as problems
 from rljax.envs import make
+from rljax.linear import *
 from rljax.runs import *
 from rljax.tabular import *

@@ -135,10 +135,11 @@ class GreedyPolicy(StochasticPolicy):
 
     def distribution(self, observation: Any, mask: jax.Array | None = None) -> Categorical:
         """Uniform over the best allowed actions, for one state or a batch."""
-        return _among_best(self.q_values[observation], mask)
+        return among_best(self.q_values[observation], mask)
 
 
-def _among_best(values: jax.Array, mask: jax.Array | None) -> Categorical:
+def among_best(values: jax.Array, mask: jax.Array | None) -> Categorical:
+    """Uniform over the best allowed actions of [..., A]."""
     values = values if mask is None else jnp.where(mask, values, -jnp.inf)
     return Categorical.masked(jnp.zeros_like(values), values == values.max(-1, keepdims=True))
 
@@ -179,7 +180,7 @@ class QPolicy(StochasticPolicy):
 
     def distribution(self, observation: Any, mask: jax.Array | None = None) -> Categorical:
         """Uniform over the best allowed actions, for one observation or a batch."""
-        return _among_best(self.action_values(observation), mask)
+        return among_best(self.action_values(observation), mask)
 
 
 @struct

@@ -1,109 +1,125 @@
-"""Q-learning."""
+"""Q-learning, and its soft and double forms."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from rljax.core.algorithm import Metrics
-from rljax.core.backend import as_one_kernel
 from rljax.core.environment import Environment
-from rljax.core.exploration import EpsilonGreedy, best_value
-from rljax.core.fields import Probability, Size
-from rljax.core.policies import GreedyPolicy
-from rljax.core.random import bulk_key
-from rljax.core.returns import td_target
-from rljax.core.rollout import Episode, episode_metrics, start_episode, take_action
-from rljax.core.schedules import ByVisits, Harmonic, rate_at
-from rljax.core.spaces import Discrete, require_space
+from rljax.core.exploration import Boltzmann, boltzmann_weights
+from rljax.core.fields import Positive
+from rljax.core.policies import TabularPolicy
 from rljax.core.struct import struct
-from rljax.core.tables import pick, read, write
-
-
-class TableState(NamedTuple):
-    """The values and visit counts, both [S, A], and the episode in progress."""
-
-    q_values: jax.Array
-    visits: jax.Array
-    episode: Episode
-    steps: jax.Array
-    key: jax.Array
+from rljax.core.tables import first_largest, read, total
+from rljax.tabular import loop
+from rljax.tabular.behaviour import Outlook
+from rljax.tabular.loop import LearnerState, Moment, OneStep
+from rljax.tabular.settings import (
+    TableSettings,
+    control,
+    greedy_policy,
+    table_settings,
+    table_shape,
+)
+from rljax.tabular.value_tables import Counted, Entry, Table
 
 
 @struct
-class QLearning:
+class QLearning(TableSettings):
     """Q(s, a) ← Q(s, a) + α (r + γ max Q(s', ·) - Q(s, a)), after every step.
 
     A truncated episode bootstraps from where it was cut. Watkins and Dayan, "Q-learning" (1992).
-
-    Attributes:
-        learning_rate: α. By default it falls with each pair's visits, so that Q converges.
-        initial_value: What every entry starts at. A high one makes the learner explore.
-        rollout_length: The steps in one iteration. It only sets how often metrics are taken.
     """
 
-    learning_rate: Probability = ByVisits(Harmonic(1.0, 100.0))
-    exploration: Any = EpsilonGreedy(0.1)
-    initial_value: float = 0.0
-    rollout_length: Size = 1000
+    init, step, policy = loop.init, loop.step, greedy_policy
 
-    def __post_init__(self) -> None:
-        if not hasattr(self.exploration, "probabilities"):
-            raise TypeError("exploration must be a rule, such as rljax.EpsilonGreedy(0.1).")
+    def method(self, env: Environment) -> OneStep:
+        """Bootstrap from the best next action."""
+        return OneStep(env, control(self, env), Outlook.best)
+
+
+@struct
+class SoftQLearning(TableSettings):
+    """Q-learning with the target r + γ β log Σ exp(Q(s', ·) / β), where β is `temperature`.
+
+    Its policy is the softmax of Q / β. Haarnoja et al., "Reinforcement learning with deep
+    energy-based policies" (2017).
+    """
+
+    temperature: Positive = 0.1
+
+    init, step = loop.init, loop.step
+
+    def method(self, env: Environment) -> OneStep:
+        """Bootstrap from the soft maximum."""
+
+        def soft_maximum(after: Outlook) -> jax.Array:
+            weights = boltzmann_weights(after.values, after.mask, self.temperature)
+            return after.best() + self.temperature * jnp.log(total(weights))
+
+        return OneStep(env, control(self, env), soft_maximum)
+
+    def policy(self, state: LearnerState, env: Environment) -> TabularPolicy:
+        """The softmax of Q / β over the allowed actions."""
+        softmax = jax.vmap(Boltzmann(self.temperature).probabilities)
+        return TabularPolicy(softmax(state.q_values, getattr(env, "mask", None)), env.mask_lookup())
+
+
+@struct
+class DoubleQLearning(TableSettings):
+    """A coin picks which of two tables moves: Q₁(s, a) toward r + γ Q₂(s', argmax Q₁(s', ·)).
+
+    It acts by their mean, which is `state.q_values`. Both are in `state.estimate.pair`, as
+    [S, 2, A]. Van Hasselt, "Double Q-learning" (2010).
+    """
+
+    init, step, policy = loop.init, loop.step, greedy_policy
+
+    def method(self, env: Environment) -> OneStep:
+        """Choose by one table, and value by the other."""
+        states, actions = table_shape(self, env)
+        tables = _TwoTables((states, 2, actions), *table_settings(self, env))
+        return _Double(env, control(self, env, tables), Outlook.best, draws=1)
+
+
+class Pair(NamedTuple):
+    """Two tables and their counts, [S, 2, A]."""
+
+    pair: jax.Array
+    pair_visits: jax.Array
 
     @property
-    def steps_per_iteration(self) -> int:
-        """The environment steps in one iteration."""
-        return self.rollout_length
+    def entries(self) -> jax.Array:
+        """Their mean."""
+        return self.pair.mean(-2)
 
-    def init(self, key: jax.Array, env: Environment) -> TableState:
-        """A flat table, and a new episode."""
-        for role, space in (("observations", env.observation_space), ("actions", env.action_space)):
-            require_space(self, role, space, Discrete, "Use a deep learner, such as TRPO.")
-        shape = (env.observation_space.n, env.action_space.n)
-        key, episode_key = jax.random.split(key)
-        q_values, visits = jnp.full(shape, self.initial_value, float), jnp.zeros(shape, int)
-        return TableState(
-            q_values, visits, start_episode(env, episode_key), jnp.zeros((), int), key
-        )
+    @property
+    def visits(self) -> jax.Array:
+        """The updates of either."""
+        return self.pair_visits.sum(-2)
 
-    def step(self, state: TableState, env: Environment) -> tuple[TableState, Metrics]:
-        """Act and learn for `rollout_length` steps."""
-        key, env_key, action_key = jax.random.split(state.key, 3)
-        n = self.rollout_length
-        noise = (env.noise(env_key, n), jax.random.uniform(bulk_key(action_key), (n,)))
 
-        def store(tables: Any, entry: Any) -> Any:
-            s, a, values = entry
-            return jax.tree.map(lambda table, value: write(table, value, s, a), tables, values)
+class _TwoTables(Table):
+    def start(self, key: jax.Array) -> Pair:
+        return Pair(*super().start(key))
 
-        # Each update is stored at the top of the next step. All reads then follow the write, and
-        # XLA has no reason to copy the table.
-        def learn(carry: Any, noise: Any) -> Any:
-            tables, pending, episode, steps = carry
-            q, visits = tables = store(tables, pending)
-            s, mask = episode.observation, env.action_mask(episode.env_state)
-            chances = self.exploration.probabilities(read(q, s), mask, steps, read(visits, s))
-            a = pick(chances, noise[1])
-            episode, seen = take_action(env, episode, a, noise[0])
+    def row(self, estimate: Pair, observation: Any) -> jax.Array:
+        return total(read(estimate.pair, observation)) / 2
 
-            next_value = best_value(read(q, seen.next_observation), seen.next_action_mask)
-            value, count = read(q, s, a), read(visits, s, a)
-            td_error = td_target(seen.reward, next_value, seen.terminated, env.discount) - value
-            value += rate_at(self.learning_rate, steps, count) * td_error
-            pending = (s.astype(jnp.int32), a, (value, count + 1))
-            return (tables, pending, episode, steps + 1), (seen.endings, td_error)
+    def visits(self, estimate: Pair, observation: Any) -> jax.Array:
+        return total(read(estimate.pair_visits, observation))
 
-        tables = (state.q_values, state.visits)
-        no_change = (jnp.int32(0), jnp.int32(0), tuple(table[0, 0] for table in tables))
-        rest = (no_change, state.episode, state.steps)
-        (tables, pending, episode, steps), (endings, td_errors) = as_one_kernel(
-            lambda tables: jax.lax.scan(learn, (tables, *rest), noise), tables
-        )
-        metrics = episode_metrics(*endings) | {"td_error": jnp.abs(td_errors).mean()}
-        q_values, visits = store(tables, pending)
-        return TableState(q_values, visits, episode, steps, key), metrics
 
-    def policy(self, state: TableState, env: Environment) -> GreedyPolicy:
-        """Greedy in the table."""
-        return GreedyPolicy(state.q_values, env.mask_lookup())
+@dataclasses.dataclass(frozen=True)
+class _Double(OneStep):
+    def record(self, estimate: Pair, memory: Any, moment: Moment) -> tuple[Entry, jax.Array]:
+        seen, mover = moment.seen, (moment.uniforms[0] < 0.5).astype(jnp.int32)
+        own = read(estimate.pair, seen.next_observation, mover)
+        best = first_largest(jnp.where(moment.after.mask, own, -jnp.inf))
+        next_value = read(estimate.pair, seen.next_observation, 1 - mover, best)
+
+        tables: Any = self.behaviour.holder
+        entry = Entry.at(Counted(*estimate), seen.observation, mover, seen.action)
+        entry, td_error = tables.moved(entry, self.goal(moment._replace(next_value=next_value)))
+        return Entry(entry.place, Pair(*entry.values)), td_error
