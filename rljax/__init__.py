@@ -8,8 +8,8 @@ from rljax.core import fields, schedules
 from rljax.core.algorithm import unroll
 from rljax.core.checks import ConvergenceError
 from rljax.core.env import Env
-from rljax.core.export import as_function
 from rljax.core.exploration import UCB, Boltzmann, EpsilonGreedy, Greedy, UniformRandom
+from rljax.core.export import as_function
 from rljax.core.mdp import MDP
 from rljax.core.spaces import Box, Discrete
 from rljax.core.struct import struct
