@@ -14,7 +14,7 @@ def experiment(quick: bool) -> Report:
     rows = []
     for planning_steps in [5] if quick else [0, 5, 50]:
         algo = rljax.DynaQ(planning_steps, learning_rate=0.1, rollout_length=250)
-        steps = np.mean(rljax.episode_curves(algo, maze, episodes=50, runs=runs).lengths, 0)
+        steps = np.array(rljax.episode_curves(algo, maze, episodes=50, runs=runs).lengths).mean(0)
         found = {"first_below_25": np.argmax(steps < 25) + 1, "last_10": steps[-10:].mean()}
         rows.append({"planning_steps": planning_steps, **found})
         ax.semilogy(np.arange(1, 51), steps, label=f"{planning_steps} planning steps")

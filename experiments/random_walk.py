@@ -33,7 +33,7 @@ def experiment(quick: bool) -> Report:
             for rate in rates
         ]
         means = np.mean(errors, axis=(1, 2))
-        spread = np.mean(errors[means.argmin()], axis=1).std() / runs**0.5
+        spread = np.array(errors[means.argmin()]).mean(1).std() / runs**0.5
         rows.append({"n": n, "rate": rates[means.argmin()], "error": means.min(), "±": spread})
         ax.plot(rates, means, label=f"n = {n}")
 

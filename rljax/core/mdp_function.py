@@ -35,7 +35,8 @@ def from_function(
             tuple or a dict, or a bare value if there is one variable. Probabilities and rewards
             may be traced, and may have batch axes.
         states: `{name: values}`. Bare values are named `state`.
-        actions: Likewise. Bare values are named `action`.
+        actions: Likewise. Bare values are named `action`. If both are bare, the functions take
+            them by position.
         allowed: Takes every variable by name, and says whether the action may be taken.
         terminal: Takes the state variables by name, and says whether the episode ends there.
         initial: One state, or a law [S] as an array.
@@ -54,6 +55,8 @@ def from_function(
     labels = Labels(Product.of("state", states), Product.of("action", actions), minimize)
     for name in set(labels.states.names) & set(labels.actions.names):
         raise ValueError(f"{name!r} names both a state and an action variable. Rename one.")
+    if not isinstance(states, Mapping) and not isinstance(actions, Mapping):
+        step, allowed, terminal = map(_by_position, (step, allowed, terminal))
     tabulate = _all_at_once if vectorized else _pair_by_pair
     mask, ends, (chances, *parts, rewards, terminated) = tabulate(step, allowed, terminal, labels)
     used = mask & ~ends[:, None]
@@ -75,6 +78,10 @@ def from_function(
         terminal_states=ends if ends.any() else None,
         time_limit=time_limit,
     ).with_labels(labels)
+
+
+def _by_position(function: Any) -> Any:
+    return function and (lambda **variables: function(*variables.values()))
 
 
 def _outcomes(result: Any, states: Product) -> list[tuple[Any, ...]]:

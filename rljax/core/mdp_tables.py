@@ -107,7 +107,7 @@ def require_distribution(name: str, table: Any) -> None:
     """Refuse rows that are not probability distributions."""
     if is_concrete(table):
         require(table >= 0, name, table, "must be a probability")
-        sums = table.sum(-1, dtype=np.float64)
+        sums = np.asarray(table).sum(-1, dtype=np.float64)
         require(abs(sums - 1) <= SUM_TOLERANCE, f"The sum of {name}", sums, "must be 1")
 
 
