@@ -1,12 +1,23 @@
 """Settings and fixtures for the tests, and for the examples in docstrings."""
 
 import contextlib
+import os
 
 import jax
 import matplotlib
 import pytest
 
 matplotlib.use("agg")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--optimized", action="store_true", help="Compile everything as users do.")
+
+
+def pytest_configure(config):
+    # JAX 0.10's older code generator compiles three times sooner. 0.11 no longer has it.
+    if jax.__version_info__ < (0, 11) and not config.getoption("--optimized"):
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 @pytest.fixture
@@ -22,13 +33,11 @@ def precision(request):
         yield request.param
 
 
-@pytest.fixture
-def unoptimized():
-    """For tests that compile far longer than they run."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
+@pytest.fixture(autouse=True)
+def optimization(request):
+    """Most tests compile far longer than they run, so only those marked `optimized` are."""
+    wanted = request.config.getoption("--optimized") or "optimized" in request.keywords
+    jax.config.update("jax_disable_most_optimizations", not wanted)
 
 
 @pytest.fixture

@@ -11,8 +11,6 @@ import rljax
 from rljax.control import LinearQuadratic, gaussian_policy, ilqr, infinite_horizon_lqr, lqr
 from rljax.control.matrices import box_minimum
 
-pytestmark = pytest.mark.usefixtures("unoptimized")
-
 
 def random_system(n, m, horizon=(), seed=0, affine=True):
     normal = np.random.default_rng(seed).normal

@@ -19,7 +19,7 @@ def test_mpc_swings_the_pendulum_up():
     assert paths.observations[:, -1, 0].min() > 0.95
 
 
-def test_mpc_counts_time_from_the_start_of_the_episode(unoptimized):
+def test_mpc_counts_time_from_the_start_of_the_episode():
     env = rljax.Env.from_functions(
         lambda key, params: jnp.zeros(1),
         lambda key, x, u, params: (u, 0.0, False),
@@ -43,7 +43,7 @@ class Doubled(GymnaxWrapper):
         return observation, state, 2 * reward, *rest
 
 
-def test_a_problem_keeps_wrappers_and_gradients_and_ignores_the_time_limit(x64, unoptimized):
+def test_a_problem_keeps_wrappers_and_gradients_and_ignores_the_time_limit(x64):
     plain = rljax.make("Pendulum-v1", discount=0.9)
     wrapped = rljax.Env(Doubled(gymnax.make("Pendulum-v1")[0]), discount=0.9).replace(time_limit=2)
     path = rljax.simulate(lambda observation: jnp.ones(1), plain, length=5)
@@ -61,7 +61,7 @@ def test_a_problem_keeps_wrappers_and_gradients_and_ignores_the_time_limit(x64, 
     np.testing.assert_allclose(states.theta, path.states.theta[0])
 
 
-def test_nothing_is_earned_after_termination(unoptimized):
+def test_nothing_is_earned_after_termination():
     env = rljax.Env.from_functions(
         lambda key, params: jnp.zeros(1),
         lambda key, x, u, params: (x + u, 1.0, x + u >= 2),
@@ -72,7 +72,7 @@ def test_nothing_is_earned_after_termination(unoptimized):
     assert problem.rollout(env.reset(KEY)[1], np.ones((5, 1)))[1] == -2
 
 
-def test_environments_that_cannot_be_planned_in_are_refused(unoptimized):
+def test_environments_that_cannot_be_planned_in_are_refused():
     class Opaque(type(gymnax.make("Pendulum-v1")[0])):
         _supports_transition_gradients = False
 

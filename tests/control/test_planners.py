@@ -104,7 +104,7 @@ THETA = {
 }
 
 
-def test_derivatives_match_finite_differences_at_active_limits(x64, unoptimized):
+def test_derivatives_match_finite_differences_at_active_limits(x64):
     flat, unflatten = ravel_pytree(THETA)
 
     @jax.jit
@@ -123,7 +123,7 @@ def test_derivatives_match_finite_differences_at_active_limits(x64, unoptimized)
     np.testing.assert_allclose(outputs(flat)[51:55], differences[:2, -2:].ravel(), atol=1e-6)
 
 
-def test_first_and_second_derivatives_in_closed_form(x64, unoptimized):
+def test_first_and_second_derivatives_in_closed_form(x64):
     def control_for(gain):  # Minimises u² + (1 + gain u)², so u = -gain / (1 + gain²).
         problem = Problem(
             lambda x, u, t, p: x + gain * u, lambda x, u, t, p: u @ u, lambda x, p: x @ x
@@ -134,7 +134,7 @@ def test_first_and_second_derivatives_in_closed_form(x64, unoptimized):
     assert jax.jit(jax.hessian(control_for))(2.0) == pytest.approx(-4 / 125)
 
 
-def test_the_gradient_through_unstable_dynamics_over_a_long_horizon(unoptimized):
+def test_the_gradient_through_unstable_dynamics_over_a_long_horizon():
     def first_control(x0):
         return ilqr(PENDULUM, x0, jnp.zeros((200, 1))).controls[0, 0]
 
@@ -167,7 +167,7 @@ START = [-0.5, -0.1, 0.3]
         (control.evolution_strategy, {}, 1e-3),
     ],
 )
-def test_every_planner_nears_the_optimum_of_scipy(planner, options, error, reference, unoptimized):
+def test_every_planner_nears_the_optimum_of_scipy(planner, options, error, reference):
     plan = planner(BOUNDED, START, np.zeros((5, 2), int), **options)
     assert plan.converged and abs(plan.controls).max() <= 2
     assert -1e-5 < plan.cost / reference - 1 < error
@@ -176,13 +176,13 @@ def test_every_planner_nears_the_optimum_of_scipy(planner, options, error, refer
     assert plan.cost == pytest.approx(float(cost), rel=1e-5)
 
 
-def test_pontryagin_finds_a_bang_bang_control(unoptimized):
+def test_pontryagin_finds_a_bang_bang_control():
     problem = Problem(lambda x, u, t, p: x + u, lambda x, u, t, p: 2.5 * u - x, bounds=(0, 1))
     controls = control.pontryagin(problem, [0], np.zeros((6, 1))).controls
     assert controls.ravel().tolist() == [1, 1, 1, 0, 0, 0]
 
 
-def test_evolution_ignores_points_that_fail(unoptimized):
+def test_evolution_ignores_points_that_fail():
     def objective(x):
         return jnp.where(x[0] < 0, jnp.nan, jnp.sum((x - jnp.arange(1, 6)) ** 2))
 

@@ -11,6 +11,7 @@ from tests.references import one_state
 SMALL = rljax.TRPO(num_envs=8, rollout_length=16, hidden_sizes=(8,), batch_size=64)
 
 
+@pytest.mark.optimized
 def test_defaults_solve_cartpole_within_the_trust_region():
     result = rljax.sweep(rljax.TRPO(), "CartPole-v1", seeds=range(1000, 1016), steps=99_000)
     assert result.data["steps"].max() <= 100_000

@@ -23,6 +23,7 @@ def assert_within_bound(solution, exact):
 
 @every_solver
 @pytest.mark.parametrize("form", ["dense", "sparse"])
+@pytest.mark.optimized
 def test_error_bound_holds_on_random_mdps(solver, form, precision):
     tables = random_tables(0, 200)
     exact = np.array([optimal_values(tables.member(i)) for i in range(200)])

@@ -10,7 +10,6 @@ from rljax.envs import from_ode
 from rljax.envs.numerics.steppers import STEPPERS, integrate
 
 KEY = jax.random.key(0)
-pytestmark = pytest.mark.usefixtures("unoptimized")
 
 
 @pytest.mark.parametrize(("name", "order"), [("euler", 1), ("heun", 2), ("ssp_rk3", 3), ("rk4", 4)])

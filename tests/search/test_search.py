@@ -66,7 +66,7 @@ def test_mcts_approaches_the_optimal_values(backup, n, error):
     assert "xla_cpu_small_call" in search.lower(mdp).as_text()
 
 
-def test_exact_leaf_values_and_a_prior(precision, unoptimized):
+def test_exact_leaf_values_and_a_prior(precision):
     mdp = random_mdp(1, 0.95)
     exact = optimal(mdp)
     options = {"value": exact.max(1), "prior": np.ones((16, 3))}
@@ -79,7 +79,7 @@ def test_exact_leaf_values_and_a_prior(precision, unoptimized):
     assert leaning.visits[2] == (512 if mdp.mask[0, 2] else 0)
 
 
-def test_searches_of_a_random_simulator_respect_masks_and_ends(unoptimized):
+def test_searches_of_a_random_simulator_respect_masks_and_ends():
     mdp = random_mdp(2)
     env, exact = as_env(mdp), rljax.dp.finite_horizon(mdp, 2).values[0]
     state = env.reset(0)[1]
@@ -94,7 +94,7 @@ def test_searches_of_a_random_simulator_respect_masks_and_ends(unoptimized):
         expectimax(env, state, depth=2)
 
 
-def test_the_tree_deepens_though_outcomes_never_repeat(unoptimized):
+def test_the_tree_deepens_though_outcomes_never_repeat():
     def step(key, x, action, params):
         return (
             x + action + 0.01 * jax.random.normal(key),
@@ -108,7 +108,7 @@ def test_the_tree_deepens_though_outcomes_never_repeat(unoptimized):
     assert found.q_values[1] == pytest.approx(0.8, abs=0.1)
 
 
-def test_a_subtree_keeps_its_statistics(unoptimized):
+def test_a_subtree_keeps_its_statistics():
     mdp = random_mdp(2).replace(terminated=np.zeros((16, 3, 2), bool))
     first = mcts(mdp, 0, 0, simulations=200)
     outcomes = set(mdp.successors[:, first.action, 0].tolist())
@@ -130,7 +130,7 @@ def test_the_mcts_policy_balances_a_pole():
     assert rljax.evaluate(MCTSPolicy(env, simulations=64), env, episodes=2).min() == 100
 
 
-def test_the_expectimax_policy_is_optimal(unoptimized):
+def test_the_expectimax_policy_is_optimal():
     mdp = random_mdp(2, 0.9).replace(time_limit=20)
     paths = jax.device_get(rljax.simulate(ExpectimaxPolicy(mdp, 99), mdp, episodes=8))
     best = optimal(mdp).argmax(1)[paths.observations]
@@ -148,7 +148,7 @@ def counting_game():
     return rljax.Env.from_functions(lambda *_: 1, step, action_space=2, discount=1, **mask)
 
 
-def test_exhaustive_search_and_dijkstra_agree_on_a_simulator(unoptimized):
+def test_exhaustive_search_and_dijkstra_agree_on_a_simulator():
     env = counting_game()
     state = env.reset(0)[1]
     assert expectimax(env, state).q_values.tolist() == [-10, -11]
