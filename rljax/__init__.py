@@ -3,7 +3,7 @@
 Problems, algorithms and policies are pytrees, and everything done to them is a pure function.
 """
 
-from rljax import control, dp, search, testing
+from rljax import control, dp, models, search, testing
 from rljax.core import fields, schedules
 from rljax.core.algorithm import unroll
 from rljax.core.checks import ConvergenceError

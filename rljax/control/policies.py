@@ -73,7 +73,7 @@ class MPC:
         keywords = inspect.signature(self.planner).parameters
         if all(keyword.kind != keyword.VAR_KEYWORD for keyword in keywords.values()):
             check_names("planner", self.options or (), list(keywords)[3:])
-        options = _Options(self.options or {})
+        options = PlannerOptions(self.options or {})
         vars(self).update(
             problem=problem, num_controls=self.num_controls or shape[-1], options=options
         )
@@ -95,17 +95,19 @@ class MPC:
         return _replan(self, memory, as_key(key), as_observation(observation), env_state)
 
 
-class _Options(dict[str, Any]):
+class PlannerOptions(dict[str, Any]):
     """A planner's keywords as a pytree, in which whole numbers and flags fix shapes."""
 
 
-def _flatten_options(options: _Options) -> tuple[Any, Any]:
+def _flatten_options(options: PlannerOptions) -> tuple[Any, Any]:
     static = {name: value for name, value in options.items() if isinstance(value, int | str)}
     return [{n: v for n, v in options.items() if n not in static}], tuple(static.items())
 
 
 jax.tree_util.register_pytree_node(
-    _Options, _flatten_options, lambda static, traced: _Options(dict(static) | traced[0])
+    PlannerOptions,
+    _flatten_options,
+    lambda static, traced: PlannerOptions(dict(static) | traced[0]),
 )
 
 
