@@ -94,6 +94,9 @@ def iterate(
         settled &= (new.truncation <= new.rounding) & (tol < 1.1 * new.rounding)
         finished = settled | (new.truncation + new.rounding <= tol)
         stuck = no_progress & (margin * new.truncation <= 4 * new.rounding)
+        # `advance` can bring it back each time, so leave that off once it has no more to give.
+        is_spent = exact | (last.iterations * margin > 40)
+        stuck |= last.stuck & is_spent & (new.truncation <= 64 * new.rounding)
         if exact:
             stuck &= keep.all()
         else:

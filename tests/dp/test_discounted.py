@@ -40,6 +40,13 @@ def test_error_bound_holds_on_random_mdps(solver, form, precision):
     assert_within_bound(early._replace(converged=True), exact)
 
 
+def test_rounding_cannot_keep_policy_iteration_going_on_a_periodic_chain():
+    # Without fused multiply-adds, evaluating this one exactly leaves an oscillation.
+    tables = random_tables(0, 200)
+    solution = dp.policy_iteration(tables.sparse()[172], max_iterations=500)
+    assert_within_bound(solution, optimal_values(tables.member(172)))
+
+
 @every_solver
 def test_two_state_traps(solver, precision):
     stay, swap = np.eye(2)[:, None], np.eye(2)[::-1, None]
