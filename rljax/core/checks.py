@@ -54,10 +54,11 @@ def as_size(name: str, value: Any, minimum: int = 1) -> int:
     """A whole number as a Python int. `1e5` is accepted, and `2.5` is not."""
     if not is_concrete(value):
         raise TypeError(f"{name} fixes a shape, so it cannot be traced: pass a Python int.")
-    if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
+    is_array = isinstance(value, jax.Array | np.ndarray)
+    if is_array and value.ndim == 0 and jnp.issubdtype(value.dtype, jnp.number):
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+        raise TypeError(f"{name} must be a whole number, not {value!r:.80}.")
     if not float(value).is_integer() or float(value) < minimum:
         raise ValueError(f"{name} is {value}, but must be a whole number of at least {minimum}.")
     return int(value)  # type: ignore[call-overload]

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from rljax.core.checks import as_numbers, require
+from rljax.core.checks import as_numbers, is_concrete, require
 from rljax.core.distributions import Categorical, Distribution, Gaussian
 from rljax.core.environment import Environment
 from rljax.core.fields import as_pytree_callable
@@ -50,11 +50,11 @@ class StochasticPolicy:
 
     def __call__(self, observation: Any, env_state: Any = None) -> jax.Array:
         """The best action, for one observation or a batch."""
-        return _act(self, None, as_observation(observation), env_state)
+        return _act(self, None, self._checked(observation), env_state)
 
     def sample(self, key: jax.Array, observation: Any, env_state: Any = None) -> jax.Array:
         """A random action, for one observation or a batch."""
-        return _act(self, as_key(key), as_observation(observation), env_state)
+        return _act(self, as_key(key), self._checked(observation), env_state)
 
     def reset(self, key: jax.Array) -> Any:
         """No memory."""
@@ -64,7 +64,7 @@ class StochasticPolicy:
         self, memory: Any, key: jax.Array, observation: Any, env_state: Any, greedy: bool = True
     ) -> tuple[jax.Array, Any]:
         """An action within the bounds, and the memory unchanged."""
-        return _act(self, None if greedy else key, as_observation(observation), env_state), memory
+        return _act(self, None if greedy else key, self._checked(observation), env_state), memory
 
     def noise(self, key: jax.Array, n: int) -> jax.Array:
         """The randomness of `n` actions."""
@@ -78,6 +78,15 @@ class StochasticPolicy:
         """The action for this noise, or the best for None. Unclipped, as its density needs."""
         law = self.distribution(observation, mask)
         return self._shaped(law.mode() if noise is None else law.draw(noise)), memory
+
+    def _checked(self, observation: Any) -> Any:
+        """JAX would read the last row of a table in place of one beyond it."""
+        observation = as_observation(observation)
+        if (rows := _rows(self)) is not None and is_concrete(observation):
+            state = as_numbers("observation", observation)
+            is_state = (state >= 0) & (state < rows) & (state.dtype.kind in "iu")
+            require(is_state, "observation", state, f"states are integers from 0 to {rows - 1}")
+        return observation
 
     def _shaped(self, action: jax.Array) -> jax.Array:
         if isinstance(self.action_space, Discrete):
@@ -201,12 +210,19 @@ class FunctionPolicy:
         self, memory: Any, key: jax.Array, observation: Any, env_state: Any, greedy: bool = True
     ) -> tuple[Any, Any]:
         """The function's action, and the memory unchanged."""
-        return self.function(observation), memory
+        try:
+            return self.function(observation), memory
+        except jax.errors.JAXTypeError as error:
+            raise TypeError(
+                "The policy is compiled, so write it with jax.numpy: jnp.where in place of `if`, "
+                "and no NumPy, float() or int() on the observation."
+            ) from error
 
 
 def as_policy(policy: Any, env: Environment) -> Policy:
     """Accept a policy, a function of the observation, or a table of actions or probabilities."""
     if hasattr(policy, "act"):
+        _require_fit(policy, env)
         return as_pytree("policy", policy)
     if callable(policy):
         function: Callable[..., Any] = as_pytree_callable(policy)
@@ -222,6 +238,28 @@ def as_policy(policy: Any, env: Environment) -> Policy:
     if is_actions:
         return FunctionPolicy(jax.tree_util.Partial(jnp.take, jnp.asarray(table)))
     return TabularPolicy(jnp.asarray(table, float))
+
+
+def _rows(policy: Any) -> int | None:
+    """How many states a policy has, if it is a table."""
+    if isinstance(policy, TabularPolicy):
+        return policy.probabilities.shape[-2]
+    return policy.q_values.shape[-2] if isinstance(policy, GreedyPolicy) else None
+
+
+def _require_fit(policy: Any, env: Environment) -> None:
+    """Refuse a policy that was made for other states or discrete actions."""
+    rows, actions = _rows(policy), getattr(policy, "action_space", None)
+    if rows is not None and rows != getattr(env.observation_space, "n", None):
+        raise ValueError(
+            f"The policy is a table of {rows} states, but the environment's observations are "
+            f"{env.observation_space!r:.80}."
+        )
+    if isinstance(actions, Discrete) and actions.n != getattr(env.action_space, "n", None):
+        raise ValueError(
+            f"The policy has {actions.n} actions, but the environment's are "
+            f"{env.action_space!r:.80}."
+        )
 
 
 def as_policy_table(policy: Any, num_states: int, num_actions: int) -> tuple[Any, bool]:

@@ -103,9 +103,9 @@ def check_names(owner: str, names: Iterable[str], known: Iterable[str]) -> None:
     """Refuse a field that `owner` does not have."""
     known = list(known)
     for name in names:
-        if name == "discount" and name not in known:
+        if name in ("discount", "gamma") and not {name, "discount"} & {*known}:
             raise TypeError(
-                f"{owner} has no discount: it belongs to the problem. Pass discount= to "
+                f"{owner} has no {name}: it belongs to the problem. Pass discount= to "
                 'rljax.make or to the MDP, and sweep it as "env.discount".'
             )
         if name not in known:

@@ -66,6 +66,8 @@ class Options:
         whole: Any = {n: as_size(n, x) for n, x in keywords.items() if n in sizes and x is not None}
         options = Options(**keywords | whole)
         NON_NEGATIVE.cast("checkpoint_seconds", options.checkpoint_seconds)
+        if options.callback is not None and not callable(options.callback):
+            raise TypeError(f"callback must be a function, not {options.callback!r:.80}.")
         return options
 
 

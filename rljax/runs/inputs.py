@@ -19,7 +19,7 @@ def as_environment(env: Any) -> Environment:
     if not all(hasattr(env, name) for name in ("reset", "step", "noise", "discount")):
         raise TypeError(
             f"env must be an rljax.Env, an rljax.MDP or a name, not {type(env).__name__}. "
-            "See rljax.make, Env.from_functions and MDP.from_gymnasium."
+            "See rljax.make, Env.from_functions, Env.from_gymnasium and MDP.from_gymnasium."
         )
     return env
 

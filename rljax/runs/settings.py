@@ -66,6 +66,11 @@ def draw_settings(
     rng, count = np.random.default_rng(as_seed(seed)), as_size("count", count)
     if method not in ("sobol", "random"):
         raise ValueError(unknown("method", method, ("sobol", "random")))
+    for name, span in ranges.items():
+        if isinstance(span, tuple) and len(span) == 2:
+            raise TypeError(
+                f"{name} is {span}. Write rljax.Uniform{span} for a range, or a list for choices."
+            )
     choices = {name: _axis(name, span) for name, span in ranges.items() if not callable(span)}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # About powers of two.
         sobol = qmc.Sobol(len(ranges), rng=rng) if method == "sobol" else None

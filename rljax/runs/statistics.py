@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rljax.core.checks import as_numbers, require
+from rljax.core.checks import as_numbers, as_size, require
 
 
 def _scores(name: str, scores: Any) -> np.ndarray:
@@ -54,11 +54,12 @@ def bootstrap_interval(
     """The percentile interval of `statistic([runs, tasks])`, resampling runs within each task."""
     from scipy import stats
 
+    require(0 < confidence < 1, "confidence", confidence, "must lie between 0 and 1")
     interval = stats.bootstrap(
         tuple(_scores("scores", scores).T),
         lambda *tasks: statistic(np.stack(tasks, axis=1)),
         vectorized=False,
-        n_resamples=resamples,
+        n_resamples=as_size("resamples", resamples),
         confidence_level=confidence,
         method="percentile",
         rng=seed,

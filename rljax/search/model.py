@@ -34,7 +34,7 @@ def as_state(env: Any, state: Any) -> Any:
     """Check the model and a state of it. That of an MDP is an integer."""
     check_model(env)
     if isinstance(env, Env):
-        if jax.tree_util.all_leaves([state]) or state is None:
+        if jax.tree_util.all_leaves([state]) or isinstance(state, list | None):
             raise TypeError(
                 f"A search starts from a state of {env.name}, as in `_, state = env.reset(key)`, "
                 "and not from an observation."
