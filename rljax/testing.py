@@ -1,4 +1,4 @@
-"""The contract test, for the library's algorithms and for your own."""
+"""Checks of your own work: the contract test of an algorithm, and the answer to an exercise."""
 
 import dataclasses
 from typing import Any
@@ -70,6 +70,21 @@ def check_algorithm(algo: Any, env: Environment, *, iterations: int = 2, tol: fl
         return rollout(env, policy, episodes, keys[1], 3, greedy=True)[1].reward
 
     _require(np.isfinite(rewards(algo, lone, env)).all(), "the policy's rewards are not finite")
+
+
+def check_answer(answer: Any, expected: Any, tol: float = 1e-3) -> None:
+    """Say whether an exercise's answer is right, to within `tol`. `...` is no answer yet.
+
+    >>> check_answer([1, 2.0001], [1, 2])
+    Right.
+    """
+    if answer is ... or answer is None:
+        print("No answer yet.")
+    elif np.shape(answer) != np.shape(expected):
+        print(f"Not yet: the answer has shape {np.shape(answer)}, not {np.shape(expected)}.")
+    else:
+        error = np.abs(np.asarray(answer, float) - np.asarray(expected, float)).max()
+        print("Right." if error <= tol else f"Not yet: the answer is off by {error:.3g}.")
 
 
 def _require(holds: Any, fault: str) -> None:

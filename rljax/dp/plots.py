@@ -67,6 +67,15 @@ def plot_grid(
     return ax
 
 
+def mark_state(mdp: MDP, state: int, ax: Any) -> None:
+    """A dot on the grid of two state variables, or else on a row of all states."""
+    shape = None if len(mdp.names.states.names) == 2 else (1, mdp.num_states)
+    cells, _, _ = _cells(mdp, shape, {})
+    ax.imshow(_terminal_states(mdp)[cells], cmap="Greys", vmin=-0.2, vmax=2)
+    ax.plot(*np.argwhere(cells == state)[0, ::-1], "o", color="C0", markersize=12)
+    ax.set(xticks=[], yticks=[])
+
+
 def _cells(mdp: MDP, shape: Any, at: dict[str, Any]) -> tuple[np.ndarray, Any, Any]:
     """The state in each cell, and the name and the values of both axes."""
     if shape is not None:

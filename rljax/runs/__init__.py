@@ -1,6 +1,7 @@
 """Running algorithms: training, evaluation, sweeps and their storage."""
 
 from rljax.runs import statistics
+from rljax.runs.animation import animate
 from rljax.runs.comparison import Comparison, compare
 from rljax.runs.engine import Options, Update
 from rljax.runs.evaluation import evaluate, simulate
@@ -23,6 +24,7 @@ __all__ = [
     "SweepResult",
     "Uniform",
     "Update",
+    "animate",
     "compare",
     "draw_settings",
     "evaluate",

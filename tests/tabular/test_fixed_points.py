@@ -71,6 +71,7 @@ CONTROL = {
 
 
 @pytest.mark.parametrize("name", CONTROL)
+@pytest.mark.optimized
 def test_control_does_well_by_default_and_approaches_its_own_fixed_point(name):
     algo, value_of = CONTROL[name]
     steps = 300_000 if name == "DynaQ" else 1_000_000
@@ -104,6 +105,7 @@ PREDICTION = {
 
 
 @pytest.mark.parametrize("name", PREDICTION)
+@pytest.mark.optimized
 def test_prediction_approaches_the_policys_value(name):
     for seed, ending in [(104, 0), (105, 0.1)]:
         mdp = masked_mdp(seed, ending)
