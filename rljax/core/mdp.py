@@ -12,7 +12,7 @@ from rljax.core.environment import Step
 from rljax.core.fields import Static
 from rljax.core.gymnasium_tables import read_gymnasium
 from rljax.core.mdp_labels import Labels, Product
-from rljax.core.random import as_key, bulk_key
+from rljax.core.random import as_key, bulk_keys
 from rljax.core.spaces import Discrete
 from rljax.core.struct import check_names, struct
 from rljax.core.tables import pick, read
@@ -252,9 +252,9 @@ class MDP:
         is_random = self.probabilities.shape[0 if self.is_sparse else -1] > 1
         may_end = self.terminated is not None and self.terminated.dtype != bool
         return tuple(
-            jax.random.uniform(bulk_key(key), (n,)) if is_needed else jnp.zeros(n)
+            jax.random.uniform(key, (n,)) if is_needed else jnp.zeros(n)
             for key, is_needed in zip(
-                jax.random.split(key, 3), (is_random, may_end, True), strict=True
+                bulk_keys(key, 3), (is_random, may_end, True), strict=True
             )
         )
 

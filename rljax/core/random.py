@@ -1,5 +1,6 @@
 """Keys, and randomness drawn in bulk ahead of a loop."""
 
+import functools
 from typing import Any
 
 import jax
@@ -30,6 +31,12 @@ def as_seed(seed: Any) -> int:
 def bulk_key(key: jax.Array) -> jax.Array:
     """A key for one large draw. Philox is 2.5 times faster on a CPU than JAX's default."""
     return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="philox4x32")
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def bulk_keys(key: jax.Array, count: int) -> jax.Array:
+    """A `bulk_key` for each of `count` splits. Made apart, they cost as much as 100 tabular steps."""
+    return as_one_kernel(lambda: jnp.stack([bulk_key(k) for k in jax.random.split(key, count)]))
 
 
 def permutations(key: jax.Array, count: int, size: int) -> jax.Array:

@@ -21,8 +21,8 @@ directory that cannot be used; 130 interrupted, and the same command goes on fro
 """
 
 
-def _algorithms() -> dict[str, Any]:
-    """Those that can be built with no arguments."""
+def algorithms() -> dict[str, Any]:
+    """By lower-case name, the classes that can be built with no arguments."""
     return {
         name.lower(): cls
         for name, cls in sorted(vars(rljax).items())
@@ -80,10 +80,10 @@ def sweep(
 
     if preset:
         algo, problem, budget = rljax.preset(algorithm.lower(), env)
-    elif algorithm.lower() in _algorithms():
-        algo, problem, budget = _algorithms()[algorithm.lower()](), None, 100_000
+    elif algorithm.lower() in algorithms():
+        algo, problem, budget = algorithms()[algorithm.lower()](), None, 100_000
     else:
-        raise ValueError(unknown("algorithm", algorithm, _algorithms()))
+        raise ValueError(unknown("algorithm", algorithm, algorithms()))
     with jax.enable_x64(x64):
         result = rljax.sweep(
             *configured(algo, problem or rljax.make(env), _assignments(set, several=False)),
@@ -131,7 +131,7 @@ def list_names(
         what: By default, all three.
     """
     listings = {
-        "algorithms": _algorithms,
+        "algorithms": algorithms,
         "environments": rljax.envs.names,
         "presets": lambda: map(" ".join, presets.presets()),
     }

@@ -151,9 +151,14 @@ def interact(
 ) -> tuple[LearnerState, Any]:
     """Take `length` steps. Each gives its endings, its TD error and `measure` from before it."""
     env, is_sarsa = method.env, method.next_value is None
-    key, env_key, draw_key = jax.random.split(state.key, 3)
+
+    def split_key() -> Any:
+        key, env_key, draw_key = jax.random.split(state.key, 3)
+        return key, env_key, bulk_key(draw_key)
+
+    key, env_key, draw_key = as_one_kernel(split_key)
     shape = (length, 1 + is_sarsa + method.draws)
-    noise = (env.noise(env_key, length), jax.random.uniform(bulk_key(draw_key), shape))
+    noise = (env.noise(env_key, length), jax.random.uniform(draw_key, shape))
 
     def take_step(learnt: Any, progress: Any, noise: Any) -> Any:
         (estimate, memory), (planned, episode, steps), (env_noise, uniforms) = (
