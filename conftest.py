@@ -7,6 +7,8 @@ import jax
 import matplotlib
 import pytest
 
+from rljax.runs import programs
+
 matplotlib.use("agg")
 
 
@@ -37,7 +39,10 @@ def precision(request):
 def optimization(request):
     """Most tests compile far longer than they run, so only those marked `optimized` are."""
     wanted = request.config.getoption("--optimized") or "optimized" in request.keywords
-    jax.config.update("jax_disable_most_optimizations", not wanted)
+    if wanted == jax.config.read("jax_disable_most_optimizations"):
+        jax.config.update("jax_disable_most_optimizations", not wanted)
+        # Code of the other kind rounds differently.
+        programs._known.clear()
 
 
 @pytest.fixture

@@ -4,9 +4,12 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import rljax
+from rljax.core.backend import is_key
+from rljax.runs.blueprints import describe, rebuild
 from rljax.testing import check_algorithm
 from tests.contract_cases import CASES
 from tests.references import one_state
@@ -14,7 +17,16 @@ from tests.references import one_state
 
 @pytest.mark.parametrize("name", CASES)
 def test_contract(name):
-    check_algorithm(*CASES[name]())
+    algo, env = CASES[name]()
+    check_algorithm(algo, env)
+
+    # What a directory records of the policy must be enough to build it again.
+    shapes = jax.eval_shape(lambda key: algo.policy(algo.init(key, env), env), jax.random.key(0))
+    leaves, structure = jax.tree.flatten(shapes)
+    blanks = [np.zeros(2, np.uint32) if is_key(x) else np.zeros(x.shape, x.dtype) for x in leaves]
+    rebuilt = rebuild(describe(shapes), blanks, using=[algo, env])
+    assert type(rebuilt) is type(shapes)
+    assert len(jax.tree.leaves(rebuilt)) == structure.num_leaves
 
 
 def test_every_algorithm_has_a_case():

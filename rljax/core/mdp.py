@@ -253,9 +253,7 @@ class MDP:
         may_end = self.terminated is not None and self.terminated.dtype != bool
         return tuple(
             jax.random.uniform(key, (n,)) if is_needed else jnp.zeros(n)
-            for key, is_needed in zip(
-                bulk_keys(key, 3), (is_random, may_end, True), strict=True
-            )
+            for key, is_needed in zip(bulk_keys(key, 3), (is_random, may_end, True), strict=True)
         )
 
     def step(self, state: Any, action: Any, noise: Any) -> Step:

@@ -35,7 +35,7 @@ def bulk_key(key: jax.Array) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def bulk_keys(key: jax.Array, count: int) -> jax.Array:
-    """A `bulk_key` for each of `count` splits. Made apart, they cost as much as 100 tabular steps."""
+    """A `bulk_key` for each of `count` splits. Made apart, they cost 100 tabular steps."""
     return as_one_kernel(lambda: jnp.stack([bulk_key(k) for k in jax.random.split(key, count)]))
 
 

@@ -95,10 +95,23 @@ def _fields(node: Any) -> dict[str, Any]:
     return values
 
 
-def rebuild(blueprint: Any, leaves: Sequence[np.ndarray], using: Iterable[Any] = ()) -> Any:
-    """The pytree. `using` holds the caller's own classes and functions, or things made of them."""
+def rebuild(
+    blueprint: Any, leaves: Sequence[np.ndarray], using: Iterable[Any] = (), *, strict: bool = True
+) -> Any:
+    """The pytree. `using` holds the caller's own classes and functions, or things made of them.
+
+    Unless `strict`, what cannot be found is rebuilt as a dict of its fields, so no array is lost.
+    """
     supplied: dict[str, Any] = {}
     _describe(list(using), supplied)
+
+    def find(name: str, stand_in: Any) -> Any:
+        try:
+            return _look_up(name, supplied)
+        except MissingObjectError:
+            if strict:
+                raise
+            return stand_in
 
     def build(node: Any) -> Any:
         if not isinstance(node, dict):
@@ -110,10 +123,10 @@ def rebuild(blueprint: Any, leaves: Sequence[np.ndarray], using: Iterable[Any] =
             function, arguments, keywords = build(node["partial"])
             return jax.tree_util.Partial(function, *arguments, **keywords)
         if "object" in node:
-            return _look_up(node["object"], supplied)
+            return find(node["object"], dict)
         if "class" in node:
             fields = {name: build(value) for name, value in node["fields"].items()}
-            return _instance(_look_up(node["class"], supplied), fields)
+            return _instance(find(node["class"], dict), fields)
         ((kind, items),) = node.items()
         return {"list": list, "tuple": tuple, "dict": dict}[kind](map(build, items))
 

@@ -1,13 +1,12 @@
 """`load`: open a directory, finished or not, without running anything."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from rljax.runs import files
-from rljax.runs.blueprints import MissingObjectError, rebuild
+from rljax.runs.blueprints import rebuild
 from rljax.runs.datasets import dataset
 from rljax.runs.history import History
 from rljax.runs.jobs import Progress
@@ -60,9 +59,7 @@ def load_result(
         record, (setting, seed) = records[index], divmod(index, len(layout.seeds))
         if record is None or not data["finished"].values.flat[index]:
             raise ValueError("That run has not finished. Make the call that began it again.")
-        state = None
-        with contextlib.suppress(MissingObjectError):
-            state = rebuild(*record.read("state"), using)
+        state = rebuild(*record.read("state"), using, strict=False)
         policy = rebuild(*record.read("policy"), using)
         return Run.of(
             record.progress, layout.settings()[setting], layout.seeds[seed], policy, state

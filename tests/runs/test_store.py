@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,6 +18,8 @@ import xarray as xr
 import rljax
 from rljax.runs import files
 from tests.references import one_state, toy_text
+
+pytestmark = pytest.mark.optimized
 
 ALGO = rljax.QLearning(learning_rate=0.5, rollout_length=100)
 GRID = {"exploration.epsilon": [0.2, 0.5]}
@@ -173,7 +176,7 @@ def test_train_goes_on_from_a_state_and_leaves_it_alone(lake, tmp_path):
     for run in (second, third):
         np.testing.assert_array_equal(run.state.visits, whole.state.visits)
     assert first.state.steps == 1000
-    with pytest.raises(ValueError, match=r"state.q_values is float32\[16, 4\]"):
+    with pytest.raises(ValueError, match=r"entries is float32\[16, 4\]"):
         rljax.train(ALGO, one_state(), steps=100, state=first.state)
 
 
@@ -200,6 +203,30 @@ def test_a_policy_saves_and_loads_with_its_normaliser(network, tmp_path):
     np.testing.assert_array_equal(loaded(observations), policy(observations))
     with pytest.raises(rljax.StorageError, match="not empty"):
         rljax.save_policy(policy, tmp_path / "policy")
+
+
+class Counts(NamedTuple):
+    total: jax.Array
+
+
+@rljax.struct
+class Counting:
+    steps_per_iteration: int = 1
+
+    def init(self, key, env):
+        return Counts(jnp.zeros(()))
+
+    def step(self, state, env):
+        return Counts(state.total + 2), {}
+
+    def policy(self, state, env):
+        return jnp.ones((1, 1))
+
+
+def test_a_state_of_an_unknown_class_opens_as_a_dict(tmp_path):
+    rljax.train(Counting(), one_state(), steps=3, directory=tmp_path)
+    assert rljax.load(tmp_path).state == {"total": 6}
+    assert rljax.load(tmp_path, using=[Counts]).state == Counts(6)
 
 
 STORED = Path(__file__).parent / "stored" / "format-1"

@@ -13,8 +13,10 @@ from distributed import Client, LocalCluster
 import rljax
 from experiments.benchmarks.resume import the_sweep
 
+pytestmark = pytest.mark.optimized
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture
 def alone():
     return the_sweep(3 * 10**6, None).data.drop_vars("seconds")
 

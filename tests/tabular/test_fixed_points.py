@@ -81,7 +81,9 @@ def test_control_does_well_by_default_and_approaches_its_own_fixed_point(name):
         assert dp.regret(mdp, policy) < 0.1 * dp.regret(mdp, uniform(mdp))
 
     mdp = masked_mdp(103, 0.3)
-    algo = algo.replace(exploration=rljax.EpsilonGreedy(0.5))
+    # At 0.5, products of importance ratios would have no finite variance.
+    epsilon = 0.3 if name == "OffPolicyMonteCarlo" else 0.5
+    algo = algo.replace(exploration=rljax.EpsilonGreedy(epsilon))
     algo = algo.replace(temperature=0.5) if value_of is soft else algo
     state = rljax.train(algo, mdp, steps=steps).state
     found, mask = (
@@ -160,6 +162,7 @@ def test_the_history_holds_the_exact_regret_or_error():
     ],
     ids=type,
 )
+@pytest.mark.optimized
 def test_no_table_is_copied(algo):
     mdp = rljax.MDP.from_sparse(
         np.zeros((5003, 4, 2), int), np.full((5003, 4, 2), 0.5), np.ones((5003, 4))
