@@ -1,4 +1,4 @@
-"""The table behind `preset`, found by sweeps on seeds 0 to 4.
+"""The table behind `preset`, tuned with `rljax.sweep` on seeds 0 to 3.
 
 Iterations divide half of each budget, so that no run takes more steps than it says.
 """
@@ -67,14 +67,20 @@ _DQN: Any = deep.DQN(rollout_length=10, n_step=3, target_period=500)
 _PIXEL_DQN = _DQN.replace(num_envs=20, target_period=2000, warmup_steps=5000, buffer_size=50_000)
 _PIXEL_PPO = deep.PPO(
     num_envs=50,
-    rollout_length=40,
-    batch_size=250,
+    rollout_length=100,
+    batch_size=1000,
     epochs=3,
     critic_epochs=2,
-    critic_learning_rate=2e-3,
+    critic_learning_rate=5e-3,
     entropy_weight=0.01,
     activation=nn.relu,
 )
+_ROCKING = {
+    "max_kl": 0.017,
+    "gae_lambda": 0.9,
+    "entropy_weight": 0.08,
+    "critic_learning_rate": 5e-3,
+}
 _SWING_UP = {"max_kl": 0.005, "gae_lambda": 0.5, "entropy_weight": 0.01, "initial_std": 1.5}
 
 # fmt: off
@@ -85,7 +91,7 @@ TUNED = [
         for row in (
             _on(CARTPOLE, algo, 100_000),
             _on(ACROBOT, algo, 100_000, max_kl=0.03),
-            _on(CAR, algo, 100_000, max_kl=0.02, **_sticky(10_000)),
+            _on(CAR, algo, 100_000, discount=0.997, **_ROCKING, **_sticky(18_000)),
             _on(CONTINUOUS_CAR, algo, 50_000, discount=0.999, **_sticky(25_000)),
             _on(PENDULUM, algo, 100_000, discount=0.97, **_SWING_UP),
         )
@@ -97,9 +103,10 @@ TUNED = [
     _on(PENDULUM, _PPO, 100_000, 3e-3, 0.95, gae_lambda=0.8),
     _on(CARTPOLE, _A2C, 500_000, 1e-3),
     _on(ACROBOT, _A2C, 500_000, 1e-3),
-    _on(CAR, _A2C_GAE, 1_000_000, 2e-3, entropy_weight=0.01, **_sticky(50_000)),
+    _on(CAR, _A2C_GAE, 1_000_000, 3e-3, 0.997, rollout_length=50, batch_size=125,
+        entropy_weight=0.01, **_sticky(50_000)),
     _on(CONTINUOUS_CAR, _A2C_GAE, 100_000, 1e-3, 0.999, **_sticky(50_000, 0.98)),
-    _on(PENDULUM, _A2C_GAE, 1_000_000, 5e-4, 0.95, gae_lambda=0.5, entropy_weight=0.03),
+    _on(PENDULUM, _A2C_GAE, 1_000_000, 6e-3, 0.97, gae_lambda=0.8, entropy_weight=0.01),
     _on(CARTPOLE, _REINFORCE, 200_000, 3e-3),
     _on(ACROBOT, _REINFORCE, 300_000, 3e-3),
     _on(CONTINUOUS_CAR, _REINFORCE, 200_000, 3e-3, 0.995, **_sticky(100_000)),
@@ -127,7 +134,7 @@ TUNED = [
         _on(PENDULUM, kind(**_REPLAY, **_QUICK_CRITIC), 20_000, 2e-3, 0.98)
         for kind in (deep.DDPG, deep.TD3, deep.SAC)
     ),
-    _on(BREAKOUT, _PIXEL_PPO, 2_000_000, 3e-3),
-    _on(BREAKOUT, _PIXEL_DQN, 1_000_000, 2e-3, **_epsilon(0.03, 100_000)),
+    _on(BREAKOUT, _PIXEL_PPO, 10_000_000, 5e-3),
+    _on(BREAKOUT, _PIXEL_DQN, 500_000, 2e-3, **_epsilon(0.03, 100_000)),
 ]
 # fmt: on
