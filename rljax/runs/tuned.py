@@ -1,4 +1,4 @@
-"""The table behind `preset`, tuned with `rljax.sweep` on seeds 0 to 3.
+"""The table behind `preset`, tuned with `rljax.sweep` on seeds 0 to 5.
 
 Iterations divide half of each budget, so that no run takes more steps than it says.
 """
@@ -81,7 +81,14 @@ _ROCKING = {
     "entropy_weight": 0.08,
     "critic_learning_rate": 5e-3,
 }
-_SWING_UP = {"max_kl": 0.005, "gae_lambda": 0.5, "entropy_weight": 0.01, "initial_std": 1.5}
+_SWING_UP: dict[str, Any] = {"activation": nn.relu, "entropy_weight": 0.01, "batch_size": 125}
+_SMALL_STEPS = {
+    "max_kl": Linear(0.004, 0, 100_000),
+    "cg_damping": 0.4,
+    "gae_lambda": 0.8,
+    "initial_std": 0.7,
+    "critic_learning_rate": 5e-3,
+}
 
 # fmt: off
 TUNED = [
@@ -93,7 +100,8 @@ TUNED = [
             _on(ACROBOT, algo, 100_000, max_kl=0.03),
             _on(CAR, algo, 100_000, discount=0.997, **_ROCKING, **_sticky(18_000)),
             _on(CONTINUOUS_CAR, algo, 50_000, discount=0.999, **_sticky(25_000)),
-            _on(PENDULUM, algo, 100_000, discount=0.97, **_SWING_UP),
+            _on(PENDULUM, algo, 100_000, discount=0.96, rollout_length=50, **_SWING_UP,
+                **_SMALL_STEPS),
         )
     ),
     _on(CARTPOLE, _PPO, 100_000, 1e-3),
@@ -105,16 +113,22 @@ TUNED = [
     _on(ACROBOT, _A2C, 500_000, 1e-3),
     _on(CAR, _A2C_GAE, 1_000_000, 3e-3, 0.997, rollout_length=50, batch_size=125,
         entropy_weight=0.01, **_sticky(50_000)),
-    _on(CONTINUOUS_CAR, _A2C_GAE, 100_000, 1e-3, 0.999, **_sticky(50_000, 0.98)),
-    _on(PENDULUM, _A2C_GAE, 1_000_000, 6e-3, 0.97, gae_lambda=0.8, entropy_weight=0.01),
+    _on(CONTINUOUS_CAR, _A2C_GAE, 100_000, 2e-3, 0.999, gae_lambda=0.95, critic_epochs=5, **_LONG,
+        **_sticky(50_000)),
+    _on(PENDULUM, _A2C_GAE, 1_000_000, 1.2e-3, 0.97, gae_lambda=0.85, rollout_length=50,
+        critic_learning_rate=1.5e-3, **_SWING_UP),
     _on(CARTPOLE, _REINFORCE, 200_000, 3e-3),
     _on(ACROBOT, _REINFORCE, 300_000, 3e-3),
     _on(CONTINUOUS_CAR, _REINFORCE, 200_000, 3e-3, 0.995, **_sticky(100_000)),
+    _on(PENDULUM, _REINFORCE, 500_000, 4e-3, 0.95, num_envs=5, rollout_length=200, critic_epochs=2,
+        **_SWING_UP | {"batch_size": 250}),
     _on(CARTPOLE, _Q_CRITIC, 200_000, 1e-3),
     _on(ACROBOT, _Q_CRITIC, 300_000, 1e-3),
     _on(CAR, _Q_CRITIC, 500_000, 5e-4, gae_lambda=0.9, entropy_weight=0, **_sticky(100_000)),
     _on(CONTINUOUS_CAR, _Q_CRITIC, 100_000, 3e-4, 0.995, gae_lambda=0.9, entropy_weight=0,
         **_sticky(100_000, 0.98)),
+    _on(PENDULUM, _Q_CRITIC, 400_000, 1.2e-3, 0.97, gae_lambda=0.85, rollout_length=50,
+        normalize_advantages=True, **_SWING_UP | {"entropy_weight": 0.03}),
     _on(CARTPOLE, _OFF_POLICY, 100_000, 1e-3),
     _on(ACROBOT, _OFF_POLICY, 100_000, 1e-3),
     _on(CAR, _OFF_POLICY, 100_000, 1e-3, **_sticky(50_000)),
