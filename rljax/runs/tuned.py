@@ -82,7 +82,7 @@ _ROCKING = {
     "critic_learning_rate": 5e-3,
 }
 _SWING_UP: dict[str, Any] = {"activation": nn.relu, "entropy_weight": 0.01, "batch_size": 125}
-_SMALL_STEPS = {
+_SMALL_STEPS: dict[str, Any] = {
     "max_kl": Linear(0.004, 0, 100_000),
     "cg_damping": 0.4,
     "gae_lambda": 0.8,
