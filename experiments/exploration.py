@@ -9,11 +9,17 @@ import pandas as pd
 import rljax
 from experiments.driver import Report, main
 
+
+def epsilon(start: float, end: float) -> rljax.EpsilonGreedy:
+    """Rules of one form share their compiled code."""
+    return rljax.EpsilonGreedy(rljax.schedules.Linear(start, end, duration=25_000))
+
+
 RULES = {
-    "greedy": rljax.Greedy(),
-    "uniform": rljax.UniformRandom(),
-    "ε-greedy, 0.1": rljax.EpsilonGreedy(0.1),
-    "ε-greedy, 1 to 0.05": rljax.EpsilonGreedy(rljax.schedules.Linear(1, 0.05, duration=25_000)),
+    "greedy": epsilon(0, 0),
+    "uniform": epsilon(1, 1),
+    "ε-greedy, 0.1": epsilon(0.1, 0.1),
+    "ε-greedy, 1 to 0.05": epsilon(1, 0.05),
     "Boltzmann, 0.3": rljax.Boltzmann(0.3),
     "UCB on the action": rljax.UCB(1),
     "UCB on the reward": rljax.UCB(1, added_to="reward"),

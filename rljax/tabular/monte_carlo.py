@@ -122,7 +122,8 @@ def _episodes(
 ) -> Window:
     is_control = algo.target_policy is None
     shape = settings.table_shape(algo, env)[: 1 + is_control]
-    table = _Averages(shape, algo.learning_rate, algo.initial_value, algo.first_visit, weighted)
+    start = settings.table_settings(algo, env)[1]
+    table = _Averages(shape, algo.learning_rate, start, algo.first_visit, weighted)
     behaviour = (settings.control if is_control else settings.prediction)(algo, env, table)
     at_cut = at_cut if is_control else state_value
     return kind(env, behaviour, at_cut, algo.max_episode_length, off_policy, whole=True)

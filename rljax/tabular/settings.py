@@ -10,7 +10,7 @@ from rljax.core.environment import Environment
 from rljax.core.exploration import EpsilonGreedy, is_rule
 from rljax.core.fields import Probability, Size
 from rljax.core.policies import GreedyPolicy
-from rljax.core.schedules import ByVisits, Harmonic
+from rljax.core.schedules import ByVisits, Harmonic, rate_at
 from rljax.core.spaces import Discrete, require_space
 from rljax.core.struct import struct
 from rljax.tabular.behaviour import Behaviour, as_policy_field, require_coverage, target_of
@@ -56,12 +56,13 @@ class TableSettings(LoopSettings):
     Attributes:
         learning_rate: α. By default H / (H + the entry's visits), with H from `horizon`, so that
             values converge.
-        initial_value: What every entry starts at. A high one makes the learner explore.
+        initial_value: What every entry starts at. A high one makes the learner explore. By default
+            0, or with a bonus on the reward, the value of earning it for ever.
     """
 
     _: KW_ONLY
     learning_rate: Probability | None = None
-    initial_value: float = 0.0
+    initial_value: float | None = None
 
 
 def table_shape(algo: Any, env: Environment) -> tuple[int, int]:
@@ -84,7 +85,13 @@ def horizon(algo: Any, env: Environment) -> jax.Array:
 def table_settings(algo: Any, env: Environment) -> tuple[Any, Any]:
     """The learning rate and the initial value."""
     default = ByVisits(Harmonic(1.0, horizon(algo, env)))
-    return default if algo.learning_rate is None else algo.learning_rate, algo.initial_value
+    rate = default if algo.learning_rate is None else algo.learning_rate
+    if algo.initial_value is not None:
+        return rate, algo.initial_value
+    if getattr(algo.exploration, "added_to", None) != "reward":
+        return rate, 0.0
+    # From 0, bonuses would lift what is tried most above all else, and so end exploration.
+    return rate, rate_at(algo.exploration.scale, 0, 0) / (1 - jnp.minimum(env.discount, 0.99))
 
 
 def control(algo: Any, env: Environment, holder: Any = None) -> Behaviour:

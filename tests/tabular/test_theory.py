@@ -91,3 +91,10 @@ def test_episode_curves_measure_after_each_episodes_last_update():
     curves = rljax.episode_curves(algo, two_steps, episodes=3, measure=lambda s: s.values[2])
     np.testing.assert_allclose(curves.measured, [[0.5, 0.75, 0.875]])
     np.testing.assert_array_equal([curves.lengths[0], curves.returns[0]], [[2] * 3, [1] * 3])
+
+
+def test_a_bonus_on_the_reward_finds_a_distant_prize():
+    from experiments.exploration import river
+
+    algo = rljax.QLearning(exploration=rljax.UCB(added_to="reward"))
+    assert rljax.dp.regret(river(), rljax.train(algo, river(), steps=20_000).policy) < 1e-3
