@@ -87,7 +87,7 @@ def experiment(quick: bool) -> Report:
             ),
         }
 
-    keys = jax.random.split(jax.random.key(0), 200 if quick else 100_000)
+    keys = jax.random.split(jax.random.key(0), 200 if quick else 25_000)
     size, rows = np.linalg.norm(gradient), []
     for name, (algo, critic) in cases.items():
         drawn = np.asarray(estimates(algo, mdp, logits, critic, keys), float)
