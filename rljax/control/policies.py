@@ -48,7 +48,7 @@ class MPC:
 
     Attributes:
         problem: A `Problem` whose state is the observation, or an `Env`, or a problem made from
-            one. Its functions see t counted from the start of the episode.
+            one. Its functions, and bounds that vary, see t counted from the start of the episode.
         planner: Any function with the call of `ilqr`.
         options: Keywords for the planner. `max_iterations` is 20 unless given. Real numbers are
             traced, and can be swept.
@@ -120,9 +120,11 @@ def _replan(policy: MPC, memory: Guess, key: jax.Array, observation: Any, env_st
         x0 = policy.observe(observation, env_state)
     if problem.env is None:
         now, whole = memory.time, problem
+        ahead = now + jnp.arange(policy.horizon)
         problem = problem.replace(
             dynamics=lambda x, u, t, params: whole.dynamics(x, u, now + t, params),
             cost=lambda x, u, t, params: whole.cost(x, u, now + t, params),
+            bounds=jax.tree.map(lambda x: _at(x, ahead) if x.ndim == 2 else x, whole.bounds),
         )
     else:
         problem = problem.replace(params=problem.params.replace(key=model_key))

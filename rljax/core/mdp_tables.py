@@ -78,7 +78,7 @@ def with_episode(
     """Add how episodes start, end and are discounted, and give every field the batch's axes."""
     num_states = fields["rewards"].shape[-2]
     time_limit = as_numbers("time_limit", time_limit)
-    is_whole = (time_limit >= 1) & (time_limit < 2**31) & (time_limit % 1 == 0)
+    is_whole = (time_limit >= 1) & (time_limit <= 2**31 - 1) & (time_limit % 1 == 0)
     require(is_whole, "time_limit", time_limit, "must be a whole number from 1 to 2**31 - 1")
     fields = fields | {
         "discount": jnp.asarray(FRACTION.cast("discount", discount), float),

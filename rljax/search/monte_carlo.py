@@ -61,7 +61,7 @@ def mcts(
     Args:
         value: `state -> value`, or on an MDP a table, in place of random rollouts.
         prior: `state -> probabilities [A]`, or a table. The bonus is then
-            exploration · spread · prior · sqrt(N) / (1 + n).
+            exploration · spread · prior · sqrt(1 + N) / (1 + n).
         backup: What a node is worth: the "mean" of its returns, or the "max" of its actions'
             values. The mean counts exploration against a node, and can spoil a good `value`. The
             max is optimistic about lucky rollouts. So by default "max" with `value`, else "mean".

@@ -94,3 +94,13 @@ def test_environments_that_cannot_be_planned_in_are_refused():
     ]:
         with pytest.raises(TypeError, match="outside JAX"):
             refuse(rljax.Env.from_gymnasium(name))
+
+
+def test_bounds_that_vary_follow_the_time_of_the_episode():
+    limits = jnp.array([[1.0], [2.0], [3.0]])
+    problem = control.Problem(
+        lambda x, u, t, params: x, lambda x, u, t, params: -u[0], bounds=(0, limits)
+    )
+    policy = control.MPC(problem, control.random_shooting, 3, {"samples": 64, "std": 9.0})
+    later = policy.reset(None)._replace(time=jnp.int32(1))
+    assert policy.plan(later, 0, [0.0]).controls.ravel().tolist() == [2, 3, 3]
