@@ -3,7 +3,7 @@
 Problems, algorithms and policies are pytrees, and everything done to them is a pure function.
 """
 
-from rljax import control, dp, models, search, testing
+from rljax import control, dp, imitation, models, search, testing
 from rljax.core import fields, schedules
 from rljax.core.algorithm import unroll
 from rljax.core.checks import ConvergenceError
@@ -17,6 +17,8 @@ from rljax.deep import *
 from rljax.dp import solve
 from rljax.envs import finite as problems
 from rljax.envs import make
+from rljax.imitation import BehaviorCloning, CloningThenRL, Distillation
 from rljax.linear import *
+from rljax.model_based import *
 from rljax.runs import *
 from rljax.tabular import *

@@ -39,7 +39,9 @@ class MixedState(NamedTuple):
 
 
 @struct
-class _Mixture:
+class MixedLearner:
+    """What every wrapper of a learner with a `penalty` shares."""
+
     learner: Any
 
     def __post_init__(self) -> None:
@@ -66,7 +68,7 @@ class _Mixture:
 
 
 @struct
-class WithSimulatorGradients(_Mixture):
+class WithSimulatorGradients(MixedLearner):
     """The learner's actor also climbs `weight` times the return of `AnalyticPolicyGradient`.
 
     That gradient is taken once in each iteration, on episodes of its own, whose steps are not
@@ -109,8 +111,41 @@ class WithSimulatorGradients(_Mixture):
         return MixedState(learner, (window.episodes, window.reward_scale), key), metrics
 
 
+def as_examples(observations: Any, actions: Any) -> tuple[Any, jax.Array]:
+    """Check observations and their actions, on one leading axis, and make arrays of them."""
+    seen = jax.tree.map(jnp.asarray, as_observation(observations))
+    actions = as_numbers("actions", actions)
+    counts = [x.shape[:1] for x in (*jax.tree.leaves(seen), actions)]
+    if len(set(counts)) > 1 or counts[0] in ((), (0,)):
+        raise ValueError(f"There must be one action for each observation, not {counts}.")
+    for name, part in (("observations", seen), ("actions", actions)):
+        for x in jax.tree.leaves(part):
+            require(jnp.isfinite(x), name, x, "must be finite")
+    return seen, jnp.asarray(actions)
+
+
+def check_actions(actions: jax.Array, space: Any) -> None:
+    """Refuse the actions of examples that do not fit the environment's."""
+    found = actions.shape[1:]
+    if isinstance(space, Discrete):
+        if found or actions.dtype.kind not in "iu":
+            raise ValueError(f"actions must be integers, one for each example, not {found}.")
+    elif actions[0].size != space.low.size:
+        raise ValueError(f"Each example's action must have shape {space.shape}, not {found}.")
+
+
+def example_losses(policy: NetworkPolicy, observations: Any, actions: jax.Array) -> jax.Array:
+    """For each example, -log π(a|s), or the best action's mean square error in half-widths."""
+    law: Any = policy.distribution(observations)
+    if isinstance(policy.action_space, Discrete):
+        return -law.log_prob(actions)
+    radius = policy.action_space.center_and_radius()[1].reshape(1, -1)
+    errors = law.mode() - actions.reshape(len(actions), -1)
+    return jnp.mean((errors / jnp.where(radius > 0, radius, 1)) ** 2, axis=1)
+
+
 @struct
-class WithExamples(_Mixture):
+class WithExamples(MixedLearner):
     """The learner's actor also descends `weight` times its distance from supervised examples.
 
     The distance is the mean square of its best action's error, in half-widths of the box, or
@@ -129,25 +164,13 @@ class WithExamples(_Mixture):
     batch_size: Size = 256
 
     def __post_init__(self) -> None:
-        _Mixture.__post_init__(self)
-        seen = jax.tree.map(jnp.asarray, as_observation(self.observations))
-        actions = as_numbers("actions", self.actions)
-        counts = [x.shape[:1] for x in (*jax.tree.leaves(seen), actions)]
-        if len(set(counts)) > 1 or counts[0] in ((), (0,)):
-            raise ValueError(f"There must be one action for each observation, not {counts}.")
-        for name, part in (("observations", seen), ("actions", actions)):
-            for x in jax.tree.leaves(part):
-                require(jnp.isfinite(x), name, x, "must be finite")
-        vars(self).update(observations=seen, actions=jnp.asarray(actions))
+        MixedLearner.__post_init__(self)
+        seen, actions = as_examples(self.observations, self.actions)
+        vars(self).update(observations=seen, actions=actions)
 
     def init(self, key: jax.Array, env: Environment, policy: Any = None) -> MixedState:
         """The learner's start."""
-        space, found = env.action_space, self.actions.shape[1:]
-        if isinstance(space, Discrete):
-            if found or self.actions.dtype.kind not in "iu":
-                raise ValueError(f"actions must be integers, one for each example, not {found}.")
-        elif self.actions[0].size != space.low.size:
-            raise ValueError(f"Each example's action must have shape {space.shape}, not {found}.")
+        check_actions(self.actions, env.action_space)
         key, learner_key = jax.random.split(key)
         return MixedState(self.learner.init(learner_key, env, policy), None, key)
 
@@ -158,19 +181,13 @@ class WithExamples(_Mixture):
         key, batch_key = jax.random.split(state.key)
         drawn = jax.random.randint(batch_key, (self.batch_size,), 0, len(self.actions))
         seen, actions = jax.tree.map(lambda x: x[drawn], (self.observations, self.actions))
-        space, weight = env.action_space, rate_at(self.weight, state.steps)
-
-        def distance(policy: NetworkPolicy) -> jax.Array:
-            law: Any = policy.distribution(seen)
-            if isinstance(space, Discrete):
-                return -law.log_prob(actions).mean()
-            radius = space.center_and_radius()[1].reshape(1, -1)
-            errors = law.mode() - actions.reshape(self.batch_size, -1)
-            return jnp.mean((errors / jnp.where(radius > 0, radius, 1)) ** 2)
+        weight = rate_at(self.weight, state.steps)
 
         def loss(policy: NetworkPolicy, batch: Any) -> Any:
-            return weight * distance(policy) + penalty_of(penalty, policy, batch)
+            return weight * example_losses(policy, seen, actions).mean() + penalty_of(
+                penalty, policy, batch
+            )
 
         learner, metrics = self.learner.step(state.learner, env, loss)
-        metrics["example_loss"] = distance(self.policy(state, env))
+        metrics["example_loss"] = example_losses(self.policy(state, env), seen, actions).mean()
         return MixedState(learner, None, key), metrics

@@ -145,7 +145,7 @@ def test_a_recurrent_model_recovers_a_hidden_velocity():
     assert np.mean(abs(error) < 1.645 * std) == pytest.approx(0.9, abs=0.06)
 
 
-def test_planning_in_local_models_equals_lqr_on_the_true_system(unoptimized):
+def test_planning_in_local_models_equals_lqr_on_the_true_system():
     A, B = np.array([[[1, 0.2 * t], [-0.3, 0.9]] for t in range(3)]), np.array([[0.2], [1.0]])
 
     def advance(x, u, t, noise):
@@ -167,7 +167,7 @@ def test_planning_in_local_models_equals_lqr_on_the_true_system(unoptimized):
     assert plan.gains[..., :2] == pytest.approx(np.asarray(law.gains), abs=0.01)
 
 
-def test_a_learned_environment_ends_where_the_real_one_does(unoptimized):
+def test_a_learned_environment_ends_where_the_real_one_does():
     random = np.random.default_rng(0)
     x, move = random.uniform(-1, 1, (1000, 1)), random.integers(2, size=1000)
     following = x + 0.25 * (2 * move[:, None] - 1)
@@ -183,7 +183,7 @@ def snapshots(rows):
     return Replay.empty(rows[0], len(rows) + 3).add(rows)
 
 
-def test_pod_is_the_truncated_svd_and_keeps_its_orientation(unoptimized):
+def test_pod_is_the_truncated_svd_and_keeps_its_orientation():
     rows = np.random.default_rng(0).normal(size=(50, 6)) * [1, 5, 0.1, 2, 0.2, 0.3] + 7
     pod, fit = models.POD(2), quick_jit(models.POD.fit)
     basis, missed = fit(pod, pod.init(None, 6), None, snapshots(rows))
