@@ -16,24 +16,35 @@ import rljax
 SEEDS = (100, 101, 102)
 HELD_OUT = 2024
 
-_BASELINE_STYLES = [("0.55", "--"), ("#E69F00", "-."), ("#009E73", ":"), ("#8C6D31", "--")]
+_BASELINE_STYLES = [
+    ("0.55", "--"),
+    ("#E69F00", "-."),
+    ("#009E73", ":"),
+    ("#8C6D31", "--"),
+    ("0.2", ":"),
+]
 _LEARNED_COLOURS = ["#0072B2", "#D55E00", "#CC79A7", "#56B4E9"]
 
 
 class Learning(NamedTuple):
-    """A method to train. `env` replaces the contest's own."""
+    """A method to train. `changes` are made to the contest's environment, for training only."""
 
     algo: Any
     steps: int
-    env: Any = None
+    changes: Mapping[str, Any] = {}
+
+    def train(self, env: Any, seed: int, quick: bool) -> rljax.Run:
+        """For one iteration only, if `quick`."""
+        env = env.replace(**self.changes)
+        return rljax.train(self.algo, env, steps=1 if quick else self.steps, seed=seed)
 
 
 class Entry(NamedTuple):
     """One method's results.
 
     Attributes:
-        policy: Of a learned method, that of the seed whose first measure is the median.
-        measures: Each measure's values: one for a baseline, and one for each seed otherwise.
+        policy: That of the seed whose first measure is the median.
+        measures: Each measure's values: one for each seed, or just one if nothing is random.
         style: Keywords for `plot`, the label included.
         runs: Empty for a baseline.
     """
@@ -58,24 +69,34 @@ def contest(
 
     Args:
         measure: From a baseline or a trained policy to named numbers.
+        baselines: A random one is a list, with its outcome for each seed.
     """
     entries = {}
     for i, (name, policy) in enumerate(list(baselines.items())[: 1 if quick else None]):
         colour, dashes = _BASELINE_STYLES[i % len(_BASELINE_STYLES)]
         style = {"label": name, "color": colour, "linestyle": dashes}
-        entries[name] = Entry(policy, _columns([measure(policy)]), style, [])
-    for i, (name, (algo, steps, own_env)) in enumerate(learners.items()):
-        if quick and i:
-            break
-        runs = [
-            rljax.train(algo, own_env or env, steps=1 if quick else steps, seed=seed)
-            for seed in SEEDS[: 1 if quick else None]
-        ]
-        measures = _columns([measure(run.policy) for run in runs])
-        middle = np.argsort(next(iter(measures.values())))[len(runs) // 2]
+        entries[name] = _entry(measure, policy if isinstance(policy, list) else [policy], style, [])
+    for i, (name, method) in enumerate(list(learners.items())[: 1 if quick else None]):
+        runs = [method.train(env, seed, quick) for seed in SEEDS[: 1 if quick else None]]
         style = {"label": name, "color": _LEARNED_COLOURS[i % len(_LEARNED_COLOURS)]}
-        entries[name] = Entry(runs[middle].policy, measures, style, runs)
+        entries[name] = _entry(measure, [run.policy for run in runs], style, runs)
     return entries
+
+
+def _entry(measure: Any, policies: list[Any], style: dict[str, Any], runs: list[Any]) -> Entry:
+    measures = _columns([measure(policy) for policy in policies])
+    middle = np.argsort(next(iter(measures.values())))[len(policies) // 2]
+    return Entry(policies[middle], measures, style, runs)
+
+
+def fading(rate: float, steps: int) -> Any:
+    """A learning rate that falls to a fiftieth over a run, so that the last policy has settled."""
+    return rljax.schedules.Linear(rate, rate / 50, steps)
+
+
+def cost(policy: Any, env: Any, episodes: int, seed: int = HELD_OUT) -> Any:
+    """Minus the mean return."""
+    return -np.mean(rljax.evaluate(policy, env, episodes=episodes, seed=seed))
 
 
 def constant(env: Any, action: Any) -> Any:
@@ -91,6 +112,17 @@ def _columns(rows: list[Mapping[str, Any]]) -> dict[str, np.ndarray]:
     """A run that failed counts as infinitely bad, so that it shows in the range."""
     columns = {name: np.array([float(row[name]) for row in rows]) for name in rows[0]}
     return {name: np.where(np.isnan(x), np.inf, x) for name, x in columns.items()}
+
+
+def learner(kind: Any, steps: int, rate: float, changes: Any = None, **fields: Any) -> Learning:
+    """A deep learner with two hidden layers of 32 and a `fading` rate, unless `fields` differ."""
+    fields = {"hidden_sizes": (32, 32), "learning_rate": fading(rate, steps)} | fields
+    return Learning(kind(**fields), steps, changes or {})
+
+
+def per_cell(learning: Learning, **options: Any) -> Learning:
+    """The same method, with one agent per cell."""
+    return learning._replace(algo=rljax.PerCell(learning.algo, **options))
 
 
 def summarize(entries: Mapping[str, Entry]) -> dict[str, Any]:
@@ -130,7 +162,7 @@ def plot_measure(ax: Axes, entries: Mapping[str, Entry], name: str) -> None:
         values = entry.measures[name][np.isfinite(entry.measures[name])]
         if len(values):
             ax.barh(row, np.median(values), color=entry.style["color"], alpha=0.8)
-        if entry.runs:
+        if len(entry.measures[name]) > 1:
             ax.plot(values, np.full(len(values), row), "k.", markersize=4)
     ax.set_yticks(range(len(entries)), list(entries), fontsize=8)
     ax.invert_yaxis()

@@ -2,6 +2,7 @@
 
 from rljax.core.networks import CNN, MLP, Direct
 from rljax.deep.a2c import A2C
+from rljax.deep.actuators import at_actuators, with_actuators
 from rljax.deep.analytic_gradient import AnalyticPolicyGradient
 from rljax.deep.ddpg import DDPG
 from rljax.deep.dqn import DQN
@@ -39,4 +40,6 @@ __all__ = [
     "QActorCritic",
     "WithExamples",
     "WithSimulatorGradients",
+    "at_actuators",
+    "with_actuators",
 ]

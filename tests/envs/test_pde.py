@@ -42,7 +42,7 @@ def test_steps_conserve_for_any_action_and_have_the_right_derivatives(name, x64)
 
         def step(state, _):
             _, state, reward, _, info = field.step_env(KEY, state, scales[1] * action, params)
-            return state, (reward, info["cell_rewards"], info["solution"])
+            return state, (reward, info.get("cell_rewards", reward[None]), info["solution"])
 
         start = field.reset_env(KEY, params)[1]
         end, (rewards, of_cells, solutions) = jax.lax.scan(step, start, length=2)

@@ -16,7 +16,8 @@ from rljax.core.spaces import Box
 from rljax.envs.numerics import burgers, galerkin
 from rljax.envs.numerics.stencils import neighbours, normalized
 from rljax.envs.numerics.steppers import integrate, ssp_rk3
-from rljax.envs.pde.field import FieldEnvironment, Outcome, error_removed
+from rljax.envs.pde.rewards import error_removed
+from rljax.envs.simulation import Outcome, Simulation
 
 _FLUXES: dict[str, Any] = {
     "advection": (lambda u: u, lambda left, right: left),
@@ -66,7 +67,7 @@ class State(NamedTuple):
     shape: jax.Array
 
 
-class DGViscosity(FieldEnvironment):
+class DGViscosity(Simulation):
     """Each cell sets its viscosity in ρ_t + f(ρ)_x = (μ ρ_x)_x, for `hold` steps of SSP-RK3.
 
     The return is minus the L1 error at t = 1, less `overshoot_cost` times the L1 norm of what

@@ -17,7 +17,8 @@ from rljax.envs.numerics import gas
 from rljax.envs.numerics.reconstructions import minmod, monotonized_central
 from rljax.envs.numerics.stencils import around_interfaces, jumps, normalized, with_ghosts
 from rljax.envs.numerics.steppers import HEUN_STAGES, take_stage
-from rljax.envs.pde.field import FieldEnvironment, Outcome, error_removed
+from rljax.envs.pde.rewards import error_removed
+from rljax.envs.simulation import Outcome, Simulation
 
 SOD = ((1.0, 0.0, 1.0), (0.125, 0.0, 0.1))
 _LOW, _HIGH = (0.2, 0.0, 0.0), (1.5, 2.0, 2.0)
@@ -95,7 +96,7 @@ class State(NamedTuple):
     star: Any
 
 
-class EulerFlux(FieldEnvironment):
+class EulerFlux(Simulation):
     """Each interface tunes its flux, on a random Riemann problem until t = 0.2.
 
     A step is one stage of Heun's method, so a policy is exactly a numerical flux. The return is

@@ -14,7 +14,7 @@ from rljax.core.fields import FRACTION, NON_NEGATIVE, POSITIVE
 from rljax.core.spaces import Box
 from rljax.envs.numerics import burgers, implicit
 from rljax.envs.numerics.stencils import jumps, local_mean, neighbours, normalized
-from rljax.envs.pde.field import FieldEnvironment, Outcome
+from rljax.envs.simulation import Outcome, Simulation
 
 _TINY = 1e-12
 
@@ -68,7 +68,7 @@ class State(NamedTuple):
     current: jax.Array
 
 
-class NewtonGuess(FieldEnvironment):
+class NewtonGuess(Simulation):
     """Each cell corrects the first guess of each of 20 implicit steps.
 
     The data are 1 + Σ a_k sin(2πkx + φ_k) for k = 1, 2, 3, with |a_k| ≤ `amplitude` / k. The reward

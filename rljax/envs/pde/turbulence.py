@@ -14,8 +14,8 @@ from rljax.core.fields import FRACTION, NON_NEGATIVE, POSITIVE
 from rljax.core.spaces import Box
 from rljax.core.struct import struct
 from rljax.envs.numerics import spectral
-from rljax.envs.numerics.stencils import local_mean, neighbours
-from rljax.envs.pde.field import FieldEnvironment, Outcome
+from rljax.envs.numerics.stencils import neighbours
+from rljax.envs.simulation import Outcome, Simulation
 
 _FORCED = 3
 _BANDS = 4
@@ -79,14 +79,13 @@ class State(NamedTuple):
     spectra: jax.Array
 
 
-class BurgersTurbulence(FieldEnvironment):
+class BurgersTurbulence(Simulation):
     """Each point of a coarse simulation sets its Smagorinsky constant, for `hold` steps.
 
     A resolved simulation runs beside it, from rest, with the same forcing: on k = 1, 2, 3, a sine
     and a cosine of Gaussian amplitudes with deviation `forcing` / (π sqrt(2 k hold dt)), drawn for
     each action. The reward is minus the mean square of the log ratio of their running spectra, in
-    which each step has the weight `averaging`. Cells share it unequally, by `local_weight` times
-    the squared error of u_x near them.
+    which each step has the weight `averaging`. All cells share it.
     """
 
     parameters: ClassVar = {
@@ -94,7 +93,6 @@ class BurgersTurbulence(FieldEnvironment):
         "forcing": (1.0, NON_NEGATIVE),
         "dt": (0.002, POSITIVE),
         "averaging": (0.05, FRACTION),
-        "local_weight": (1.0, NON_NEGATIVE),
     }
 
     def __init__(self, cells: int = 32, fine_cells: int = 256, hold: int = 10) -> None:
@@ -133,15 +131,11 @@ class BurgersTurbulence(FieldEnvironment):
         present = jnp.stack([energy(coarse.modes), energy(resolved)])
         spectra = state.spectra + params.averaging * (present - state.spectra)
         own, reference = spectra + _LEAST_ENERGY
-        gap = spectral.to_grid(spectral.derivative(coarse.modes - resolved)) ** 2
-        gap = local_mean(gap, 1, 1) / (2 * jnp.sum(jnp.arange(1, len(own) + 1) ** 2 * reference))
-        rewards = -jnp.mean(jnp.log(own / reference) ** 2) - params.local_weight * (
-            gap - gap.mean()
-        )
+        reward = -jnp.mean(jnp.log(own / reference) ** 2)
 
         u = spectral.to_grid(coarse.modes)
         has_blown_up = ~(jnp.abs(u).max() < 100)
         info = {"solution": u, "exact": spectral.to_grid(fine.modes), "spectra": present}
         reached = State(coarse, fine, spectra)
         state = jax.tree.map(lambda old, new: jnp.where(has_blown_up, old, new), state, reached)
-        return Outcome(state, jnp.where(has_blown_up, -100, rewards), has_blown_up, info)
+        return Outcome(state, jnp.where(has_blown_up, -100, reward), has_blown_up, info)

@@ -17,7 +17,8 @@ from rljax.envs.numerics import burgers
 from rljax.envs.numerics.reconstructions import minmod, third_order_values, weno5, weno5_weights
 from rljax.envs.numerics.stencils import jumps, neighbours, normalized
 from rljax.envs.numerics.steppers import SSP_RK3_STAGES, take_stage
-from rljax.envs.pde.field import FieldEnvironment, Outcome, error_removed
+from rljax.envs.pde.rewards import error_removed
+from rljax.envs.simulation import Outcome, Simulation
 
 # Added to WENO5's weights, so that a stencil which it rejects can be brought back.
 _LEAST_WEIGHT = 0.003
@@ -100,7 +101,7 @@ class State(NamedTuple):
     waves: jax.Array
 
 
-class BurgersWENO(FieldEnvironment):
+class BurgersWENO(Simulation):
     """Each interface weights its stencils, from random waves on [-1, 1] until t = 0.4.
 
     A step is one stage of SSP-RK3, so a policy is exactly a numerical flux. The return is minus

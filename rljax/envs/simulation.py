@@ -1,4 +1,4 @@
-"""What the environments with one agent per cell have in common."""
+"""What the ODE and PDE environments have in common."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -7,21 +7,24 @@ import jax.numpy as jnp
 
 from rljax.core.fields import Kind
 from rljax.core.function_env import FunctionEnvironment, FunctionState, Params
-from rljax.core.spaces import Box
-from rljax.envs.numerics.stencils import local_mean
+from rljax.core.spaces import Box, Discrete
 
 
 class Outcome(NamedTuple):
-    """Of one step. What nobody reads of `info` costs nothing."""
+    """Of one step. What nobody reads of `info` costs nothing.
+
+    Attributes:
+        reward: A number, or one for each cell, whose mean is then the environment's.
+    """
 
     state: Any
-    cell_rewards: jax.Array
+    reward: jax.Array
     terminated: Any
     info: dict[str, Any]
 
 
-class FieldEnvironment(FunctionEnvironment):
-    """A differentiable gymnax environment whose reward is the mean of its cells' rewards.
+class Simulation(FunctionEnvironment):
+    """A differentiable gymnax environment with checked physical parameters.
 
     A subclass has `start`, `sense` and `advance`. Its constructor's keywords fix shapes, and its
     `parameters` are traced.
@@ -32,7 +35,7 @@ class FieldEnvironment(FunctionEnvironment):
 
     parameters: ClassVar[dict[str, tuple[float, Kind]]] = {}
 
-    def __init__(self, actions: Box, time_limit: int) -> None:
+    def __init__(self, actions: Box | Discrete, time_limit: int) -> None:
         self._actions, self._observations, self._mask = actions, None, None
         defaults = {name: default for name, (default, _) in self.parameters.items()}
         self._defaults = defaults | {"max_steps_in_episode": time_limit}
@@ -42,7 +45,7 @@ class FieldEnvironment(FunctionEnvironment):
         raise NotImplementedError
 
     def sense(self, state: Any, params: Any) -> jax.Array:
-        """What each cell observes, [cells, features]."""
+        """The observation. With one agent per cell, it is [cells, features]."""
         raise NotImplementedError
 
     def advance(self, key: jax.Array, state: Any, action: Any, time: Any, params: Any) -> Outcome:
@@ -63,20 +66,22 @@ class FieldEnvironment(FunctionEnvironment):
         return self.get_obs(state, params), state
 
     def step_env(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, ...]:
-        action = self._actions.clip(jnp.asarray(action, float))
-        value, rewards, terminated, info = self.advance(
-            key, state.value, action, state.time, params
-        )
-        state, info = FunctionState(value, state.time + 1), info | {"cell_rewards": rewards}
-        return self.get_obs(state, params), state, rewards.mean(), jnp.asarray(terminated), info
+        if isinstance(self._actions, Box):
+            action = self._actions.clip(jnp.asarray(action, float))
+        value, reward, terminated, info = self.advance(key, state.value, action, state.time, params)
+        state = FunctionState(value, state.time + 1)
+        info = info | {"cell_rewards": reward} if reward.ndim else info
+        return self.get_obs(state, params), state, reward.mean(), jnp.asarray(terminated), info
 
     def get_obs(self, state: Any, params: Any = None, key: Any = None) -> Any:
         return self.sense(state.value, params)
 
 
-def error_removed(before: jax.Array, after: jax.Array, left: int, right: int) -> jax.Array:
-    """Each cell's reward: the fall of the error near it. The return is minus the last error.
+def horizon(time: Any, params: Any) -> tuple[jax.Array, jax.Array]:
+    """The share of the episode that is gone after this step, and whether that is all of it.
 
-    Unlike the error itself, it holds little that earlier steps caused and the cell cannot see.
+    Where the horizon is part of the problem, the agent sees the first and terminates on the second,
+    so that no critic looks beyond the end.
     """
-    return local_mean(before - after, left, right)
+    limit = params.max_steps_in_episode
+    return jnp.asarray(time + 1, float) / limit, time + 1 >= limit
