@@ -64,6 +64,13 @@ def map_batch(function: Callable[[Any], T], tree: Any, batch_shape: tuple[int, .
     return jax.tree.map(lambda x: x.reshape(*batch_shape, *x.shape[1:]), results)
 
 
+def compile_program(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """Compile. On a CPU, networks run faster in the order that keeps least in memory."""
+    has_networks = on_cpu() and "dot_general" in lowered.as_text()
+    schedule = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    return lowered.compile(compiler_options={**schedule} if has_networks else None)
+
+
 def stored(function: Callable[[], T]) -> T:
     """Have XLA compute a result once and keep it, and not again inside each of its consumers."""
     # JAX 0.10 drops an optimization_barrier before it fuses.

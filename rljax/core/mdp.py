@@ -287,17 +287,28 @@ class MDP:
             terminated = chance if chance.dtype == bool else noise[1] < chance
 
         truncated = time + 1 >= self.time_limit
-        following = jax.lax.cond(
-            terminated | truncated,
-            lambda: MDPState(self._start(noise[2]), jnp.int32(0)),
-            lambda: MDPState(reached, time + 1),
-        )
+        done = terminated | truncated
+        following = MDPState(self._start(noise[2], done, reached), jnp.where(done, 0, time + 1))
         info = {"final_observation": reached, "final_action_mask": self.action_mask(reached)}
         reward = jnp.where(allowed, reward, jnp.nan)
         return Step(following.state, following, reward, terminated, truncated, info)
 
-    def _start(self, uniform: jax.Array) -> jax.Array:
-        return jnp.searchsorted(self.initial_cdf, uniform, side="right").astype(jnp.int32)
+    def _start(self, uniform: jax.Array, wanted: Any = True, otherwise: Any = 0) -> jax.Array:
+        """A first state, by a bisection that takes no step unless it is `wanted`.
+
+        A `cond` around a search would, under `vmap`, copy the whole law at every step.
+        """
+        cdf = jax.lax.stop_gradient(self.initial_cdf)
+
+        def narrow(search: Any) -> Any:
+            _, low, high = search
+            middle = (low + high) // 2
+            is_past = read(cdf, middle) > uniform
+            low = jnp.where(is_past, low, middle + 1)
+            return low, low, jnp.where(is_past, middle, high)
+
+        search = tuple(jnp.int32(x) for x in (otherwise, 0, jnp.where(wanted, len(cdf), 0)))
+        return jax.lax.while_loop(lambda search: search[1] < search[2], narrow, search)[0]
 
 
 def _mask_row(mask: jax.Array, observation: Any, state: Any) -> jax.Array:

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rljax.core.algorithm import Algorithm
-from rljax.core.backend import size_in_bytes
+from rljax.core.backend import compile_program, size_in_bytes
 from rljax.core.environment import Environment
 from rljax.core.episodes import episode_returns
 from rljax.core.policies import as_policy
@@ -189,7 +189,7 @@ def _begin_compiling(
         function = jax.vmap(function, in_axes=(0,) * len(own) + (None,) * len(shared))
     lowered = jax.jit(function, donate_argnums=donated, keep_unused=True).lower(*own, *shared)
     pool = ThreadPoolExecutor(1)
-    compiled = pool.submit(lowered.compile)
+    compiled = pool.submit(compile_program, lowered)
     pool.shutdown(wait=False)
     return compiled
 

@@ -103,3 +103,9 @@ def test_gymnasium_tables():
         toy_text("CartPole-v1")
     with pytest.raises(ValueError, match="TransformReward"):
         MDP.from_gymnasium(gymnasium.wrappers.TransformReward(gymnasium.make("Taxi-v4"), abs))
+
+
+def test_a_batch_of_episodes_does_not_copy_the_start_law():
+    mdp = rljax.problems.garnet(777, 2, 1)
+    step = jax.vmap(lambda state, noise: mdp.step(state, 0, noise).observation)
+    assert "[5,777]" not in str(jax.make_jaxpr(step)(np.arange(5), mdp.noise(jax.random.key(0), 5)))
