@@ -61,6 +61,11 @@ def require_coverage(target: Any, behaviour: Any) -> None:
     if isinstance(behaviour, UCB):
         raise ValueError("UCB counts actions, and prediction counts states. Use UniformRandom().")
     is_table = [isinstance(x, jax.Array) and is_concrete(x) for x in (target, behaviour)]
+    if target is None and is_table[1] and behaviour.ndim == 1:
+        raise ValueError(
+            "exploration takes one action in each state, which cannot cover the uniform policy. "
+            "To evaluate those actions, pass them as target_policy."
+        )
     if is_table[0] and isinstance(behaviour, Greedy) and target.ndim == 2:
         behaviour, is_table[1] = (target == target.max(1, keepdims=True)).astype(float), True
     if all(is_table) and len(target) == len(behaviour):

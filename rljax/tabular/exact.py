@@ -12,14 +12,18 @@ from rljax.tabular.behaviour import Behaviour, policy_chances
 
 
 def reference(mdp: Any, behaviour: Behaviour) -> jax.Array:
-    """V* in control, and V of the target policy in prediction."""
+    """V* in control, and V of the target policy in prediction.
+
+    Where there is none it is infinite, since NaN in a state would mark the run as diverged.
+    """
     if not isinstance(mdp, MDP):
         raise TypeError("exact_metrics needs an rljax.MDP, which can be solved exactly.")
     if behaviour.target is None:
         best = dp.solve(mdp, throw=False)
-        return jnp.where(best.converged, best.values, jnp.nan)
+        return jnp.where(best.converged, best.values, jnp.inf)
     chances = jax.vmap(lambda s: policy_chances(behaviour.target, s, mdp.action_mask(s)))
-    return dp.evaluate_policy(mdp, chances(_states(mdp)), throw=False)
+    values = dp.evaluate_policy(mdp, chances(_states(mdp)), throw=False)
+    return jnp.where(jnp.isnan(values), jnp.inf, values)
 
 
 def metrics(mdp: Any, behaviour: Behaviour, state: Any, policy: Any) -> Metrics:

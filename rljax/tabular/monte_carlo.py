@@ -1,7 +1,7 @@
 """Monte Carlo control and prediction, on and off the policy."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ _LOG_OF_NOTHING = -1e30
 
 @struct
 class MonteCarloSettings(settings.TableSettings):
-    """Fields only.
+    """What both forms share.
 
     An episode that is truncated, or that outlasts `max_episode_length`, is learnt from where it is
     cut, with the present estimate for the rest of its return.
@@ -43,6 +43,15 @@ class MonteCarloSettings(settings.TableSettings):
     max_episode_length: Size = 1000
     exploration: Any = None
     learning_rate: Probability = ByVisits(Harmonic(1.0, 1.0))
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy. Defaults that depend on other fields are chosen anew."""
+        unset: dict[str, Any] = dict.fromkeys(vars(self).get("_defaulted", ()))
+        return dataclasses.replace(self, **unset | changes)
+
+    def _fill_in(self, **defaults: Any) -> None:
+        unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        vars(self).update(unset, _defaulted=tuple(unset))
 
 
 def _policy(algo: Any, state: LearnerState, env: Environment) -> Any:
@@ -69,8 +78,8 @@ class MonteCarlo(MonteCarloSettings):
         super().__post_init__()
         if self.target_policy is not None and self.exploration is not None:
             raise ValueError("To predict one policy while following another: OffPolicyMonteCarlo.")
-        if self.target_policy is None and self.exploration is None:
-            vars(self)["exploration"] = Greedy() if self.exploring_starts else EpsilonGreedy(0.1)
+        if self.target_policy is None:
+            self._fill_in(exploration=Greedy() if self.exploring_starts else EpsilonGreedy(0.1))
 
     def method(self, env: Environment) -> Window:
         """Average whole returns."""
@@ -106,10 +115,10 @@ class OffPolicyMonteCarlo(MonteCarloSettings):
 
     def __post_init__(self) -> None:
         is_control = self.target_policy is None
-        if self.learning_rate is None:
-            vars(self)["learning_rate"] = ByVisits(Harmonic(1.0, 3.0 if is_control else 1.0))
-        if self.exploration is None:
-            vars(self)["exploration"] = EpsilonGreedy(0.1) if is_control else UniformRandom()
+        self._fill_in(
+            learning_rate=ByVisits(Harmonic(1.0, 3.0 if is_control else 1.0)),
+            exploration=EpsilonGreedy(0.1) if is_control else UniformRandom(),
+        )
         super().__post_init__()
 
     def method(self, env: Environment) -> Window:

@@ -62,8 +62,14 @@ class SoftQLearning(TableSettings):
 
     def policy(self, state: LearnerState, env: Environment) -> TabularPolicy:
         """The softmax of Q / β over the allowed actions."""
+        mask, lookup = getattr(env, "mask", None), env.mask_lookup()
+        if mask is None and lookup is not None:
+            # With no table of masks, the actions tried stand in. A forbidden one keeps its first
+            # value, which could take all the mass.
+            tried = state.visits > 0
+            mask = tried | ~tried.any(-1, keepdims=True)
         softmax = jax.vmap(Boltzmann(self.temperature).probabilities)
-        return TabularPolicy(softmax(state.q_values, getattr(env, "mask", None)), env.mask_lookup())
+        return TabularPolicy(softmax(state.q_values, mask), lookup)
 
 
 @struct

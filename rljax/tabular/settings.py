@@ -40,7 +40,8 @@ class LoopSettings:
             fields[name] = as_policy_field(name, fields[name])
         if is_rule(fields.get("target_policy")):
             raise TypeError("target_policy must be a policy or a table, not a rule.")
-        if fields.get("target_policy") is not None:
+        only_predicts = getattr(type(self), "policy", None) is target_policy_of
+        if only_predicts or fields.get("target_policy") is not None:
             require_coverage(fields["target_policy"], self.exploration)
 
     @property

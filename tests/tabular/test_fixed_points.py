@@ -149,6 +149,13 @@ def test_the_history_holds_the_exact_regret_or_error():
     )
 
 
+def test_a_problem_with_no_exact_answer_does_not_mark_a_sound_run_as_diverged():
+    algo = rljax.QLearning(exact_metrics=True, rollout_length=10)
+    run = rljax.train(algo, masked_mdp(107, 0, discount=1), steps=30)
+    assert not run.diverged
+    assert np.isposinf(run.history["regret"]).all()
+
+
 @pytest.mark.parametrize(
     "algo",
     [
@@ -185,3 +192,7 @@ def test_bad_settings_name_their_cause():
         rljax.train(rljax.TD([0, 1]), masked_mdp(0, 0), steps=1)
     with pytest.raises(TypeError, match="needs an rljax.MDP"):
         rljax.train(rljax.SARSA(exact_metrics=True), "FrozenLake-misc", steps=1)
+    with pytest.raises(ValueError, match="pass them as target_policy"):
+        rljax.TD(exploration=[0, 1])
+    with pytest.raises(ValueError, match="prediction counts states"):
+        rljax.SemiGradientTD(exploration=rljax.UCB())

@@ -129,3 +129,27 @@ def test_a_count_bonus_joins_the_reward():
 def test_dyna_plans_on_what_it_has_seen():
     algo = rljax.DynaQ(200, **ACTING)
     np.testing.assert_allclose(after_three_steps(algo, 0 * Q)[:, 0], [3, 4, 4], atol=1e-5)
+
+
+def test_a_forbidden_action_takes_no_mass_from_the_soft_policy():
+    env = rljax.Env.from_functions(
+        lambda key, params: jnp.int32(0),
+        lambda key, state, action, params: (state, -20.0 - 10 * (action == 1), True),
+        action_space=3,
+        observation_space=1,
+        action_mask=lambda state, params: jnp.array([False, True, True]),
+    )
+    algo = rljax.SoftQLearning(rollout_length=10)
+    state = rljax.unroll(algo, env, algo.init(jax.random.key(0), env), 1)[0]
+    assert algo.policy(state, env)(0, state.episode.env_state) == 2
+
+
+def test_replace_chooses_monte_carlos_defaults_as_the_constructor_does():
+    starts, policy = {"exploring_starts": True}, {"target_policy": lambda state: 0}
+    assert rljax.MonteCarlo().replace(**starts).exploration == rljax.Greedy()
+    for kind in (rljax.MonteCarlo, rljax.OffPolicyMonteCarlo):
+        replaced, built = kind().replace(first_visit=True).replace(**policy), kind(**policy)
+        assert replaced.exploration == built.exploration
+        assert replaced.learning_rate == built.learning_rate
+    chosen = rljax.EpsilonGreedy(0.1)
+    assert rljax.MonteCarlo(exploration=chosen).replace(**starts).exploration == chosen
