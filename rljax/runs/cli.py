@@ -84,7 +84,7 @@ def sweep(
         algo, problem, budget = algorithms()[algorithm.lower()](), None, 100_000
     else:
         raise ValueError(unknown("algorithm", algorithm, algorithms()))
-    with jax.enable_x64(x64):
+    with jax.enable_x64(x64 or jax.config.read("jax_enable_x64")):
         result = rljax.sweep(
             *configured(algo, problem or rljax.make(env), _assignments(set, several=False)),
             _assignments(grid, several=True),

@@ -157,6 +157,8 @@ def _number_at(member: Member, path: str) -> float:
     if not hasattr(root, names.split(".")[0]):
         root = getattr(root, "params", root)
     value = functools.reduce(lambda node, name: getattr(node, name, None), names.split("."), root)
+    if value is None and getattr(root, "recipe", None) is not None:
+        value = root.recipe.keywords.get(names)
     if not isinstance(value, float | jax.Array) or np.ndim(value):
         raise ValueError(f"{path} is {value!r}, and only real numbers can mutate. See mutate=.")
     return float(value)

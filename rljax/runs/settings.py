@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from rljax.core.checks import as_size, unknown
+from rljax.core.env import Env
 from rljax.core.fields import Positive
 from rljax.core.random import as_seed
 from rljax.core.struct import replace_paths, struct
@@ -165,7 +166,11 @@ class Layout:
     @staticmethod
     def from_json(content: dict[str, Any]) -> "Layout":
         """A value that is not a Python literal stays as its label."""
-        columns = {name: list(map(literal, x)) for name, x in content["columns"].items()}
+        unset = None if content["listed"] is None else repr(_UNSET)
+        columns = {
+            name: [_UNSET if label == unset else literal(label) for label in column]
+            for name, column in content["columns"].items()
+        }
         return Layout(columns, content["listed"], content["seeds"])
 
 
@@ -212,6 +217,8 @@ def _axis(name: str, values: Any) -> list[Any]:
     if isinstance(values, str) or not np.iterable(values):
         raise TypeError(f"The values of {name} must be a list, such as [{values!r}].")
     values = list(np.asarray(values) if isinstance(values, jax.Array) else values)
+    # As the decimals that they print as, so that 0.1 finds its run.
+    values = [float(str(x)) if isinstance(x, np.float32) else x for x in values]
     if not values:
         raise ValueError(f"{name} has no values. Give it at least one.")
     if len(set(labels(values))) < len(values):
@@ -219,9 +226,15 @@ def _axis(name: str, values: Any) -> list[Any]:
     return values
 
 
+def _in_env(env: Any, path: str) -> str:
+    """`params.mass` as `mass`, so that the `Env` also sets the parameters that depend on it."""
+    name = path.removeprefix("params.")
+    return name if isinstance(env, Env) and "." not in name and name not in vars(env) else path
+
+
 def configured(algo: Any, env: Any, setting: Mapping[str, Any]) -> tuple[Any, Any]:
     """The algorithm and the environment with a setting applied."""
-    of_env = {path[4:]: value for path, value in setting.items() if path.startswith("env.")}
+    of_env = {_in_env(env, path[4:]): x for path, x in setting.items() if path.startswith("env.")}
     of_algo = {path: value for path, value in setting.items() if not path.startswith("env.")}
     algo, env = replace_paths(algo, of_algo), replace_paths(env, of_env)
     refuse_batches(algo, env)

@@ -1,5 +1,6 @@
 import io
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +66,13 @@ def test_command_line(tmp_path, capsys):
     assert {"trpo", "CartPole-v1"} <= set(capsys.readouterr().out.split())
     assert main([*sweep, "--grid", "learning_rat=1"]) == main(["report", str(tmp_path)]) == 2
     assert "Did you mean 'learning_rate'" in capsys.readouterr().err
+
+
+def test_the_command_keeps_a_precision_that_is_already_set(monkeypatch, capsys):
+    def name_the_precision(*arguments, **options):
+        raise ValueError(jax.numpy.zeros(()).dtype)
+
+    monkeypatch.setattr(rljax, "sweep", name_the_precision)
+    with jax.enable_x64(True):
+        main(["sweep", "qlearning", "FrozenLake-misc"])
+    assert "float64" in capsys.readouterr().err

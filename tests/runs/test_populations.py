@@ -6,6 +6,7 @@ import pytest
 import rljax
 from rljax.core.fields import Fraction
 from rljax.core.policies import TabularPolicy
+from rljax.envs.finite.recipes import problem
 
 
 @rljax.struct
@@ -25,7 +26,13 @@ class Climbing:
         return TabularPolicy((jnp.arange(1000) == jnp.round(10 * state))[None].astype(float))
 
 
-LADDER = rljax.MDP.from_dense(np.ones((1, 1000, 1)), [np.arange(1000) / 10], time_limit=1)
+@problem
+def ladder(scale=1.0):
+    rewards = [scale * np.arange(1000) / 10]
+    return rljax.MDP.from_dense(np.ones((1, 1000, 1)), rewards, time_limit=1)
+
+
+LADDER = ladder()
 
 
 @pytest.mark.parametrize("stored", [False, True])
@@ -64,3 +71,11 @@ def test_the_worst_copy_the_best_and_mutate_within_bounds(tmp_path):
     again = train(directory=tmp_path, callback=updates.append)
     pd.testing.assert_frame_equal(again.lineage, population.lineage)
     assert not updates
+
+
+def test_a_parameter_of_a_named_problem_mutates():
+    lineage = rljax.population_based_training(
+        Climbing(), ladder(), {"env.scale": [1.0, 2.0]}, steps=20, interval=10, factors=[1.5]
+    ).lineage
+    assert lineage["env.scale"].tolist() == [1, 2, 3, 2]
+    np.testing.assert_allclose(lineage["score"], [1, 2, 6, 4], rtol=1e-6)
