@@ -34,6 +34,7 @@ MISTAKES = {
     "rewards[0, 0] is nan": lambda: MDP.from_dense(P, R * np.nan),
     "no empty axis": lambda: MDP.from_dense([], []),
     "must be a real number": lambda: MDP.from_dense(P.astype(complex), R),
+    "kept nothing of that forbidden action": lambda: problems.gambler().replace(mask=None),
     "need an rljax.MDP": lambda: rljax.solve(P),
     "tol is nan": lambda: rljax.solve(mdp(), tol=np.nan),
     "policy[2] is -1": lambda: dp.evaluate_policy(mdp(), [0, 1, -1]),

@@ -21,6 +21,8 @@ from experiments.benchmarks.timing import measure, once
 from experiments.driver import Report, run_driver
 from rljax.runs.cli import algorithms
 
+CONTINUOUS_ONLY = (rljax.DDPG, rljax.TD3, rljax.SAC, rljax.AnalyticPolicyGradient)
+
 
 def problems(algo: Any) -> tuple[Any, ...]:
     """A small and a large one, on which no algorithm's speed was tuned."""
@@ -29,9 +31,9 @@ def problems(algo: Any) -> tuple[Any, ...]:
         return tuple(rljax.problems.garnet(n, 6, 3, ending=0.01) for n in (20, 20_000))
     if family == "linear":
         return rljax.make("MountainCar-v0"), rljax.make("Acrobot-v1")
-    try:
-        jax.eval_shape(algo.init, jax.random.key(0), rljax.make("Catch-bsuite"))
-    except TypeError:
+    if isinstance(algo, rljax.GuidedTreeSearch):
+        return rljax.make("MountainCar-v0"), rljax.make("Acrobot-v1")
+    if family == "model_based" or isinstance(algo, CONTINUOUS_ONLY):
         ring = 0.6 * np.eye(64) + 0.3 * np.roll(np.eye(64), 1, axis=0)
         tables = {"A": ring, "B": 0.1 * np.eye(64)[:, ::4], "Q": np.eye(64), "R": np.eye(16)}
         return rljax.make("PendulumSwingUp-v0"), rljax.make("LinearQuadratic-v0", **tables)

@@ -159,6 +159,8 @@ class MDP:
         if changes.keys() - {*episode, *tables}:
             edits = {name: changes.pop(name) for name in tables if name in changes}
             return self.recipe(**changes).replace(**edits)
+        if self.mask is not None and "mask" in changes and "probabilities" not in changes:
+            mdp_tables.require_no_new_actions(self.mask, changes["mask"])
         mdp = MDP(**mdp_tables.build(**mdp_tables.arguments(fields) | episode | changes))
         fits = mdp.rewards.shape[-2:] == self.rewards.shape[-2:]
         return mdp.with_labels(self.labels if fits else None)

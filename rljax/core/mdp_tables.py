@@ -72,6 +72,14 @@ def arguments(fields: dict[str, Any]) -> dict[str, Any]:
     return tables | {"rewards": rewards, "mask": fields["mask"]}
 
 
+def require_no_new_actions(mask: Any, new_mask: Any) -> None:
+    """Refuse to allow an action whose outcomes were dropped when it was forbidden."""
+    wanted = True if new_mask is None else _flags("mask", new_mask, mask.shape[-2:])
+    if is_concrete(mask, wanted):
+        rule = "the MDP kept nothing of that forbidden action. Pass probabilities and rewards too"
+        require(np.asarray(mask) | np.logical_not(wanted), "mask", True, rule)
+
+
 def with_episode(
     fields: dict[str, Any], discount: Any, initial: Any, time_limit: Any
 ) -> dict[str, Any]:

@@ -118,11 +118,8 @@ class Programs:
     def code(self) -> str:
         """A digest of all that the members compute."""
         both = (self.member, self.state)
-        traces = (
-            self._start.trace(self.member),
-            self._step.trace(*both),
-            self._policy.trace(*both),
-        )
+        scoring = jax.jit(lambda member, state: self._assess(1, member, state, None, None))
+        traces = (self._start.trace(self.member), self._step.trace(*both), scoring.trace(*both))
         return digest([code_digest(trace.jaxpr) for trace in traces])
 
     def adapt(self, count: int, seconds: float) -> None:

@@ -168,6 +168,23 @@ def test_a_different_experiment_is_refused_and_left_alone(tmp_path):
     assert rljax.train(Adding(), one_state(), steps=5, directory=tmp_path).state == 5
 
 
+CHOICE = [0]
+
+
+@rljax.struct
+class Choosing(Adding):
+    def policy(self, state, env):
+        return lambda observation: CHOICE[0]
+
+
+def test_an_edit_of_how_the_policy_acts_is_another_experiment(tmp_path, monkeypatch):
+    bandit = rljax.MDP.from_dense([[[1], [1]]], [[0, 1]], time_limit=2)
+    rljax.sweep(Choosing(), bandit, seeds=1, steps=1, directory=tmp_path)
+    monkeypatch.setitem(globals(), "CHOICE", [1])
+    with pytest.raises(rljax.StorageError, match="the code"):
+        rljax.sweep(Choosing(), bandit, seeds=1, steps=1, directory=tmp_path)
+
+
 def test_train_goes_on_from_a_state_and_leaves_it_alone(lake, tmp_path):
     first = rljax.train(ALGO, lake, steps=1000, directory=tmp_path)
     second = rljax.train(ALGO, lake, steps=2000, state=rljax.load(tmp_path).state)
