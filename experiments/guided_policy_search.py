@@ -22,6 +22,7 @@ LENGTH, STARTS, GUESSES, SEEDS, STEPS = 75, 100, 8, range(100, 105), 86_400
 AGENT: Any = rljax.GuidedPolicySearch(
     model=models.MLPModel(hidden_sizes=(32, 32), updates=1000),
     termination=None,
+    constraint="kl",
     num_envs=48,
     rollout_length=LENGTH,
     hidden_sizes=(32, 32),

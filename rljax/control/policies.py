@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 
 from rljax.control.iterative_lqr import ilqr
 from rljax.control.linear_quadratic import Regulator
+from rljax.control.matrices import inverse
 from rljax.control.problem import Plan, Problem
 from rljax.core.fields import NON_NEGATIVE, Size
 from rljax.core.policies import as_observation
@@ -200,7 +201,9 @@ def gaussian_policy(
         offsets = solution.offsets
     if gains.ndim == 2:
         gains, offsets, curvatures = gains[None], offsets[None], curvatures[None]
-    covariances = NON_NEGATIVE.cast("temperature", temperature) * jnp.linalg.inv(curvatures)
+    # One at a time: two large batches of LAPACK calls at once can deadlock jaxlib.
+    inverses = jax.lax.map(inverse, curvatures)
+    covariances = NON_NEGATIVE.cast("temperature", temperature) * inverses
     # Limits can hold an optimum in place where Q is not convex. Nothing is explored there.
-    is_convex = jnp.isfinite(jnp.linalg.cholesky(curvatures)).all((1, 2), keepdims=True)
+    is_convex = jnp.isfinite(inverses).all((1, 2), keepdims=True)
     return LinearGaussianPolicy(gains, offsets, jnp.where(is_convex, covariances, 0), problem)

@@ -74,7 +74,7 @@ class GuidedPolicySearch(SupervisedSettings):
     _: KW_ONLY
     model: Any = MLPModel()
     termination: Any = Termination()
-    constraint: Literal["kl", "l2"] = "kl"
+    constraint: Literal["kl", "l2"] = "l2"
     max_distance: Rate | None = None
     action_noise: Rate = 0.3
     num_envs: Size = 32

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from rljax import control, search
 from rljax.control.policies import PlannerOptions
 from rljax.core.algorithm import Metrics
+from rljax.core.checks import require
 from rljax.core.environment import Environment
 from rljax.core.fields import Size
 from rljax.core.spaces import Discrete
@@ -84,6 +85,9 @@ class LearnedMPC(ModelBasedSettings):
     refit: bool = True
 
     def __post_init__(self) -> None:
+        if not self.refit:
+            rule = "with refit=False the model learns from those steps alone"
+            require(self.warmup_steps > 0, "warmup_steps", self.warmup_steps, rule)
         vars(self)["options"] = PlannerOptions(self.options or {})
 
     def init(self, key: jax.Array, env: Environment) -> ModelBasedState:

@@ -15,6 +15,9 @@ from rljax.models.mixture import Mixture
 
 # In standard deviations of all the data. Less variation than this at one time is not trusted.
 _LEAST_SPREAD = 0.02
+# Two large batches of LAPACK calls at once can deadlock jaxlib: each takes a thread of the pool,
+# and waits for the other threads. So under `vmap` the systems are solved one after another.
+_solve = jax.custom_batching.sequential_vmap(lambda matrix, right: jnp.linalg.solve(matrix, right))
 
 
 class Stage(NamedTuple):
@@ -91,7 +94,7 @@ class LocalLinear:
         """Ridge regression, and its leave-one-out errors, whose spread is that on new data."""
         weighted = (weights[:, None] * terms).T
         penalty = self.regularization * jnp.diag(np.arange(len(weighted)) > 0)
-        solver = jnp.linalg.solve(weighted @ terms + penalty, weighted)
+        solver = _solve(weighted @ terms + penalty, weighted)
         coefficients, leverages = solver @ targets, (terms * solver.T).sum(1, keepdims=True)
         return coefficients, (targets - terms @ coefficients) / jnp.maximum(1 - leverages, 1e-2)
 

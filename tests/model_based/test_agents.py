@@ -49,6 +49,7 @@ def test_guided_policy_search_reaches_lqr_in_steps_that_keep_to_the_constraint()
     algo = rljax.GuidedPolicySearch(
         model=models.LocalLinear(6),
         termination=None,
+        constraint="kl",
         max_distance=0.05,
         num_envs=4,
         samples=8,
