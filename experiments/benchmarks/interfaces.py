@@ -44,6 +44,8 @@ def calibrated(algo: Any, env: Any, seconds: float) -> tuple[float, Any, int]:
     """The time to compile, a run past any warm-up, and the iterations that take `seconds`."""
     run, first = once(lambda: rljax.train(algo, env, steps=1))
     compile_s = first - run.seconds
+    # The first iteration also waits for the state to be filled.
+    run = rljax.train(algo, env, steps=1, state=run.state)
     while run.seconds < seconds / 8:
         run = rljax.train(algo, env, steps=2 * run.steps, state=run.state)
     return (
