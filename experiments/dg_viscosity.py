@@ -71,8 +71,8 @@ def experiment(quick: bool) -> Report:
             if equation == "advection":
                 axes[2].plot(*entry.measures.values(), "o", color=entry.style["color"])
         ax.set(title=f"{equation.capitalize()}, t = 1", xlabel="x", ylabel="ρ")
+        ax.legend(frameon=False, fontsize=7)
     axes[2].set(title="Advection, each seed", xlabel="L1 error", ylabel="overshoot", ylim=0)
-    applications.add_legend(figure, axes[0])
     return summary, figure
 
 

@@ -65,7 +65,10 @@ def on_the_diffusion(env: rljax.Env) -> dict[str, Entry]:
     def measure(policy: Any) -> dict[str, Any]:
         return {"cost, mean of 20,000 outbreaks": applications.cost(policy, env, 20_000)}
 
-    baselines = {f"{x} while I > 0": Partial(while_infected, x) for x in (0.7, 0.0)}
+    baselines = {
+        "0.7 while I > 0": Partial(while_infected, 0.7),
+        "No control": Partial(while_infected, 0.0),
+    }
     return applications.contest(
         env, measure, baselines, {"PPO": PPO, "Through the solver": GRADIENTS}, False
     )
@@ -77,12 +80,11 @@ def experiment(quick: bool) -> Report:
     summary = {"chain": applications.summarize(entries)}
 
     figure, axes = applications.panels(3)
+    susceptible = 3 * env.gymnax_env.population // 4
     for ax, name in zip(axes, ("Optimum", "PPO"), strict=False):
-        cuts = np.full((env.gymnax_env.population + 1,) * 2, np.nan)
-        cuts[tuple(people[::-1].astype(int))] = np.take(CONTROLS, table(entries[name].policy)[5])
+        cuts = np.take(CONTROLS, table(entries[name].policy)[:, people[0] == susceptible]).T
         image = ax.imshow(cuts, origin="lower", aspect="auto", cmap="Blues", vmin=-0.1, vmax=0.7)
-        ax.set(title=f"{name}, step 5", xlabel="susceptible", ylabel="infected")
-        ax.set(xlim=(39.5, 100.5), ylim=(-0.5, 20.5), yticks=range(0, 21, 5))
+        ax.set(title=f"{name}, {susceptible} susceptible", xlabel="step", ylabel="infected")
     figure.colorbar(image, ax=axes[1], ticks=CONTROLS, label="cut in contacts")
 
     if not quick:

@@ -38,7 +38,8 @@ def ddpg(rate: float, critic_rate: float, hidden_sizes: tuple[int, ...]) -> Lear
         critic_learning_rate=fading(critic_rate, STEPS),
         normalize_rewards=True,
         target_rate=0.05,
-        warmup_steps=0,
+        # A few uniform actions show the critic what effort costs.
+        warmup_steps=64,
         buffer_size=30_000,
         exploration=rljax.ParameterNoise(0.04, adaptation=1.03),
     )
@@ -83,7 +84,7 @@ def compare(side: int, quick: bool) -> tuple[dict[str, applications.Entry], Any]
         exact = {"num_envs": 4, "rollout_length": 40, "hidden_sizes": ()}
         gradients = learner(rljax.AnalyticPolicyGradient, 40_000, 0.05, {"discount": 1}, **exact)
         learners["Through the solver"] = described(gradients, side)
-        learners["Plain DDPG"] = ddpg(2e-5, 5e-4, (32,))
+        learners["Plain DDPG"] = ddpg(3e-6, 5e-4, (32,))
 
     def measure(policy: Any) -> dict[str, Any]:
         return {
@@ -101,7 +102,7 @@ def experiment(quick: bool) -> Report:
     figure, axes = applications.panels(4)
     side, run = env.gymnax_env.side, functools.partial(rljax.simulate, env=env, seed=HELD_OUT)
     learned = run(entries["DDPG with descriptors"].policy)
-    fields = {"A held-out field, t = 0": learned.observations, "Learned source": learned.actions}
+    fields = {"Held-out u, t = 0": learned.observations, "Learned source": learned.actions}
     for ax, (title, values) in zip(axes, fields.items(), strict=False):
         field = np.asarray(values)[0, 0].reshape(side, side).T
         colours = {"cmap": "RdBu_r", "vmin": -np.abs(field).max(), "vmax": np.abs(field).max()}

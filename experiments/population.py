@@ -51,8 +51,8 @@ def experiment(quick: bool) -> Report:
     for ax, (name, entry), colour in zip(axes, entries.items(), ("#0072B2", "0.55"), strict=False):
         entry.style["color"] = colour
         scores = entry.policy.lineage.pivot(index="step", columns="agent", values="score")
-        ax.semilogy(-scores, color=colour, linewidth=0.8)
-        ax.set(title=name, xlabel="steps of each agent", ylabel="cost of each agent", ylim=(7, 200))
+        ax.plot(-scores, color=colour, linewidth=0.8)
+        ax.set(title=name, xlabel="steps of each agent", ylabel="cost of each agent", ylim=(7, 40))
     applications.plot_measure(axes[2], entries, "cost on held-out patients")
     return applications.summarize(entries), figure
 

@@ -14,8 +14,9 @@ from rljax.envs.pde.turbulence import DynamicSmagorinsky, spectrum_error
 OFF_POLICY = learner(
     rljax.OffPolicyActorCritic,
     2_000_000,
-    3e-5,
-    {"discount": 0.9},
+    1e-4,
+    # A short memory of the spectrum ties the shared reward to recent actions.
+    {"discount": 0.7, "averaging": 0.5},
     num_envs=64,
     batch_size=256,
     normalize_rewards=True,

@@ -95,9 +95,7 @@ def experiment(quick: bool) -> Report:
 
     figure, axes = applications.panels(3)
     x, (data, exact) = np.asarray(weno.grid(grids[0])), problems(grids[0], count, HELD_OUT)
-    for ax, row, title in zip(
-        axes, (0, -1), ("Held-out waves", "Transonic rarefaction"), strict=False
-    ):
+    for ax, row, title in zip(axes, (0, -1), ("Held-out waves", "Transonic fan"), strict=False):
         ax.plot(x, exact[row], "ko", markersize=3, label="Exact")
         for entry in entries.values():
             ax.plot(x, solve(entry.policy, data)[row], linewidth=1.2, **entry.style)

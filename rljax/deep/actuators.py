@@ -25,6 +25,9 @@ from rljax.deep.replay_actor_critic import ActorCriticSettings
 from rljax.deep.sac import SAC
 from rljax.deep.settings import DeepSettings, actor_body, critic_body
 
+# A smooth action's means are a small part of its bounds. This brings them to order 1.
+_ACTION_GAIN = 8
+
 
 class Shapes(nn.Module):
     """`count` waves φ_k(c) = √2 cos(ω_k · c + θ_k), with learned ω and θ, as [descriptors, count].
@@ -79,16 +82,16 @@ class ActuatorActor(nn.Module):
 
 
 class ActuatorCritic(nn.Module):
-    """A body for Q(s, a) that sees the action through its sums against the shapes and itself."""
+    """A body for Q(s, a) that sees the action through its means against the shapes and itself."""
 
     body: nn.Module
     shapes: Shapes
 
     def __call__(self, inputs: Any, action: jax.Array) -> jax.Array:
         action = flatten_features(action)
-        root = math.sqrt(action.shape[1])
-        features = self.body(inputs, _projected("actuators", action, self.shapes()) / root)
-        return jnp.hstack([features, jnp.sum(action**2, 1, keepdims=True) / root])
+        weight = _ACTION_GAIN / action.shape[1]
+        features = self.body(inputs, _projected("actuators", action, self.shapes()) * weight)
+        return jnp.hstack([features, jnp.sum(action**2, 1, keepdims=True) * weight])
 
 
 def with_actuators(algo: Any, descriptors: Any, *, sensors: Any = None, shapes: int = 16) -> Any:
