@@ -35,10 +35,10 @@ def precision(request):
         yield request.param
 
 
-@pytest.fixture(autouse=True)
-def optimization(request):
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
     """Most tests compile far longer than they run, so only those marked `optimized` are."""
-    wanted = request.config.getoption("--optimized") or "optimized" in request.keywords
+    wanted = item.config.getoption("--optimized") or "optimized" in item.keywords
     if wanted == jax.config.read("jax_disable_most_optimizations"):
         jax.config.update("jax_disable_most_optimizations", not wanted)
         # Code of the other kind rounds differently.

@@ -15,6 +15,8 @@ from rljax.core.schedules import Exponential
 from rljax.envs.pde.discovery import TERMS
 
 SOLVES, GRADIENTS = 3000, 300
+# Learners start at the middle of the box, which is nearly the default truth.
+FAR = {"convection": 1.4, "diffusion": 0.07, "drift": -0.4, "decay": 0.3}
 LEARNERS = {
     "DDPG": learner(
         rljax.DDPG,
@@ -81,6 +83,13 @@ def measure(method: Any, env: rljax.Env) -> dict[str, Any]:
 
 def experiment(quick: bool) -> Report:
     env = rljax.make("EquationDiscovery-v0", **({"cells": 8, "hold": 1} if quick else {}))
+    summary, figure = discover(env, quick)
+    if not quick:
+        summary["far from the first guess"] = discover(env.replace(**FAR), quick)[0]
+    return summary, figure
+
+
+def discover(env: rljax.Env, quick: bool) -> Report:
     fitted, solves = least_squares(env)
     searches = [random_search(env, seed, 2 if quick else SOLVES) for seed in SEEDS]
     baselines = {"Random search": searches, f"Least squares, {solves} solves": fitted}

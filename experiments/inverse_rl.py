@@ -58,7 +58,7 @@ def experiment(quick: bool) -> Report:
     best = float(rljax.dp.expected_return(mdp, expert))
     features = {"by terrain": KINDS} | ({} if quick else {"by cell": np.eye(TERRAIN.size)})
     rows, rewards = [], {"true": np.asarray(mdp.rewards)}
-    for seed in range(1 if quick else 5):
+    for seed in range(100, 101 if quick else 105):
         every = rljax.simulate(expert, mdp, episodes=counts[-1], seed=seed, length=60)
         for count in counts:
             paths = every._replace(valid=every.valid & (jnp.arange(counts[-1]) < count)[:, None])

@@ -25,7 +25,9 @@ def experiment(quick: bool) -> Report:
     figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
     for ax, search in zip(axes, (rljax.sweep, rljax.successive_halving), strict=True):
         algo = rljax.QLearning(learning_rate=0.1)
-        result = search(algo, lake, GRID, steps=steps, seeds=seeds, eval_episodes=64)
+        options: dict = {} if search is rljax.sweep else {"rounds": 4, "factor": 2}
+        options |= {"steps": steps, "seeds": range(100, 100 + seeds), "eval_episodes": 256}
+        result = search(algo, lake, GRID, **options)
         best = result.best(fresh_seeds=range(1000, 1000 + fresh))
         assert best.fresh is not None
         policies = [best.fresh.run(seed=1000 + i).policy for i in range(fresh)]

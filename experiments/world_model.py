@@ -67,7 +67,7 @@ def cart_agents() -> dict[str, Any]:
 
 
 def rod_agents() -> dict[str, Any]:
-    shared: Any = {"model": models.RecurrentModel(4), "termination": None, "buffer_size": 2000}
+    shared: Any = {"model": models.RecurrentModel(2), "termination": None, "buffer_size": 2000}
     evolved: Any = rljax.WorldModel(**shared, horizon=30, std=0.1, generations=40)
     coder = models.Autoencoder(LATENT, hidden_sizes=(32,))
     return {

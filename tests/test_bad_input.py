@@ -49,6 +49,7 @@ MISTAKES = {
     "needs discrete actions": lambda: train(rljax.DQN(), "Pendulum-v1"),
     "needs continuous actions": lambda: train(rljax.DDPG(), "CartPole-v1"),
     "needs discrete observations": lambda: train(Q, "CartPole-v1"),
+    "actions[1] is 2": lambda: train(rljax.BehaviorCloning([0, 1], [1, 2])),
     "and not the class": lambda: train(rljax.QLearning),
     "Env.from_gymnasium": lambda: train(Q, gymnasium.make("Taxi-v4")),
     "a batch of MDPs": lambda: train(Q, problems.forest(fire=[0.1, 0.2])),

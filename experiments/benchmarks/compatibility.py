@@ -7,6 +7,8 @@ their tables, it takes a dense one, a sparse one and a masked one.
 
 import collections
 import functools
+import traceback
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,6 +19,7 @@ from experiments.driver import Report, run_driver
 from rljax.core.episodes import episode_returns
 from rljax.runs.cli import algorithms
 
+HOME = Path(rljax.__file__).parent
 FINITE = ["forest", "cliff_walking", "gambler"]
 LEFT_OUT = {"MNISTBandit-bsuite", *rljax.problems.BY_NAME}  # The first downloads its data.
 
@@ -30,7 +33,8 @@ def verdict(algo: Any, env: Any) -> str:
     try:
         state = jax.eval_shape(functools.partial(algo.init, env=env), key)
     except (TypeError, ValueError) as error:
-        return f"refused: {error}"
+        is_ours = Path(traceback.extract_tb(error.__traceback__)[-1].filename).is_relative_to(HOME)
+        return f"{'refused' if is_ours else 'failed'}: {error}"
     try:
         after = jax.eval_shape(step_and_act, state)[0]
     except Exception as error:
@@ -53,6 +57,8 @@ def experiment(quick: bool) -> Report:
     for text, pairs in sorted(found.items()):
         print(f"{len(pairs):4} {text:.200} (as {pairs[0]})")
         counts[text.split(":")[0]] += len(pairs)
+    if counts["failed"]:
+        raise SystemExit(f"{counts['failed']} pairs failed.")
     figure, ax = plt.subplots(layout="constrained")
     ax.bar_label(ax.bar(list(counts), list(counts.values())))
     return {"counts": counts, "pairs": found}, figure

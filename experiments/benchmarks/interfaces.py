@@ -89,7 +89,7 @@ def profile(name: str) -> dict[str, Any]:
 
 def from_the_shell() -> dict[str, float]:
     """The seconds of whole processes."""
-    command = "from rljax.runs.cli import main; main({!r}.split())".format
+    command = "from rljax.runs.cli import main; raise SystemExit(main({!r}.split()))".format
     scripts = {
         "import jax, flax": "import jax, flax.linen",
         "import rljax": "import rljax",

@@ -130,6 +130,8 @@ def check_actions(actions: jax.Array, space: Any) -> None:
     if isinstance(space, Discrete):
         if found or actions.dtype.kind not in "iu":
             raise ValueError(f"actions must be integers, one for each example, not {found}.")
+        in_range = (actions >= 0) & (actions < space.n)
+        require(in_range, "actions", actions, f"actions run from 0 to {space.n - 1}")
     elif actions[0].size != space.low.size:
         raise ValueError(f"Each example's action must have shape {space.shape}, not {found}.")
 
@@ -138,7 +140,9 @@ def example_losses(policy: NetworkPolicy, observations: Any, actions: jax.Array)
     """For each example, -log π(a|s), or the best action's mean square error in half-widths."""
     law: Any = policy.distribution(observations)
     if isinstance(policy.action_space, Discrete):
-        return -law.log_prob(actions)
+        # Where the check was traced away, an action that does not exist must not count as learnt.
+        exists = (actions >= 0) & (actions < policy.action_space.n)
+        return -law.log_prob(actions) * jnp.where(exists, 1, jnp.nan)
     radius = policy.action_space.center_and_radius()[1].reshape(1, -1)
     errors = law.mode() - actions.reshape(len(actions), -1)
     return jnp.mean((errors / jnp.where(radius > 0, radius, 1)) ** 2, axis=1)
@@ -168,9 +172,13 @@ class WithExamples(MixedLearner):
         seen, actions = as_examples(self.observations, self.actions)
         vars(self).update(observations=seen, actions=actions)
 
+    def check(self, env: Environment) -> None:
+        """Refuse examples that do not fit the environment."""
+        check_actions(self.actions, env.action_space)
+
     def init(self, key: jax.Array, env: Environment, policy: Any = None) -> MixedState:
         """The learner's start."""
-        check_actions(self.actions, env.action_space)
+        self.check(env)
         key, learner_key = jax.random.split(key)
         return MixedState(self.learner.init(learner_key, env, policy), None, key)
 

@@ -133,9 +133,13 @@ class BehaviorCloning(SupervisedSettings):
         """The examples that are read in one iteration."""
         return self.epochs * len(self.actions)
 
+    def check(self, env: Environment) -> None:
+        """Refuse examples that do not fit the environment."""
+        check_actions(self.actions, env.action_space)
+
     def init(self, key: jax.Array, env: Environment, policy: Any = None) -> CloningState:
         """A fresh network, or that of `policy`."""
-        check_actions(self.actions, env.action_space)
+        self.check(env)
         key, student_key = jax.random.split(key)
         student = Student.start(self, student_key, env, policy)
         student = student.having_seen(self.observations) if policy is None else student

@@ -36,9 +36,13 @@ class CloningThenRL(MixedLearner, Descent):
         seen, actions = as_examples(self.observations, self.actions)
         vars(self).update(observations=seen, actions=actions)
 
+    def check(self, env: Environment) -> None:
+        """Refuse examples that do not fit the environment."""
+        check_actions(self.actions, env.action_space)
+
     def init(self, key: jax.Array, env: Environment, policy: Any = None) -> MixedState:
         """The learner's start, from the clone."""
-        check_actions(self.actions, env.action_space)
+        self.check(env)
         key, learner_key, batch_key = jax.random.split(key, 3)
         clone = self.learner.policy(self.learner.init(learner_key, env, policy), env)
         if policy is None and clone.encoder.moments is not None:
@@ -121,10 +125,14 @@ class Distillation(MixedLearner):
             seen, teacher = as_examples(self.observations, self.teacher)
         vars(self).update(observations=seen, teacher=teacher)
 
-    def init(self, key: jax.Array, env: Environment, policy: Any = None) -> MixedState:
-        """The learner's start, and log λ."""
+    def check(self, env: Environment) -> None:
+        """Refuse examples that do not fit the environment."""
         if not callable(self.teacher):
             check_actions(self.teacher, env.action_space)
+
+    def init(self, key: jax.Array, env: Environment, policy: Any = None) -> MixedState:
+        """The learner's start, and log λ."""
+        self.check(env)
         key, learner_key = jax.random.split(key)
         log_multiplier = jnp.log(jnp.asarray(self.multiplier, float))
         return MixedState(self.learner.init(learner_key, env, policy), log_multiplier, key)

@@ -31,7 +31,7 @@ def animate(
     frames: int = 50,
     **options: Any,
 ) -> Film:
-    """One episode, in at most `frames` evenly spaced pictures.
+    """One episode, in at most `frames` evenly spaced pictures of the states in which it acted.
 
     Grids, cart-poles, pendulums, Acrobot and the mountain cars are drawn as such. Of any other
     environment the observation is shown, as a curve or an image.

@@ -23,6 +23,8 @@ class Experiment:
     def __init__(self, kind: str, algo: Any, env: Any, layout: Layout, options: Any) -> None:
         self.algo, self.env = as_algorithm(algo), as_environment(env)
         refuse_batches(self.algo, self.env)
+        if hasattr(self.algo, "check"):  # Later, its arrays are traced and cannot be read.
+            self.algo.check(self.env)
         self.kind, self.layout, self.options = kind, layout, Options.of(options)
         self.jobs = [
             Job.new(*pair, seed, setting)

@@ -30,6 +30,16 @@ SMALL = {
 }
 
 
+def test_the_euler_scheme_conserves_mass_and_energy_until_a_wave_leaves(x64):
+    still = np.where(np.arange(24) < 12, np.array([[1.0], [0], [2.5]]), [[0.125], [0], [0.25]])
+    env = rljax.make("EulerFlux-v0", cells=24)
+    space, state = env.action_space, env.reset(KEY)[1]
+    state = state._replace(value=state.value._replace(q=jnp.asarray(still)))
+    after = env.step(state, np.random.default_rng(0).uniform(space.low, space.high), KEY).state
+    assert abs(after.value.q - still).max() > 0.01
+    np.testing.assert_allclose(after.value.q.sum(1)[::2], still.sum(1)[::2], rtol=1e-13)
+
+
 @pytest.mark.parametrize("name", SMALL)
 def test_steps_conserve_for_any_action_and_have_the_right_derivatives(name, x64):
     settings, parameter, total = SMALL[name]

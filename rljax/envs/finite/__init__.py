@@ -26,4 +26,29 @@ from rljax.envs.finite.textbook import (
     wikipedia_mdp,
 )
 
+__all__ = [
+    "baird",
+    "baird_features",
+    "cancer_terminal_reward",
+    "cliff_walking",
+    "dyna_maze",
+    "epidemic",
+    "forest",
+    "frozenlake_4x4",
+    "gambler",
+    "garnet",
+    "gridworld",
+    "gridworld_5x5",
+    "inventory_poisson",
+    "jacks_car_rental",
+    "maass_kim_cancer",
+    "maximization_bias",
+    "puterman_inventory",
+    "random_dense",
+    "random_walk",
+    "taxi",
+    "wikipedia_mdp",
+    "windy_gridworld",
+]
+
 BY_NAME = {name: build for name, build in dict(vars()).items() if hasattr(build, "__wrapped__")}
