@@ -98,7 +98,8 @@ def iterate(
         is_spent = exact | (last.iterations * margin > 40)
         stuck |= last.stuck & is_spent & (new.truncation <= 64 * new.rounding)
         if exact:
-            stuck &= keep.all()
+            # Half steps are slow on an error that is real, so evaluate again ever more seldom.
+            stuck &= keep.all() & (last.iterations & (last.iterations + 1) != 0)
         else:
             # Where no reward has been heard of yet, all actions tie. Trying each in turn lets
             # evaluation carry news in every direction, and not one state per iteration.

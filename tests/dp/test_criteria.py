@@ -156,7 +156,7 @@ def test_error_bound_holds_on_thousands_of_mdps(precision):
     count = 2000
     tables = random_tables(5, count, discounts=(0.3, 0.9, 0.99, 0.999, 0.9999))
     exact = np.array([optimal_values(tables.member(i)) for i in range(count)])
-    solution = jax.device_get(rljax.solve(tables.dense()))
+    solution = jax.device_get(rljax.solve(tables.dense(), max_iterations=2000))
     assert (abs(solution.values - exact).max(-1) <= solution.error_bound).all()
 
 
