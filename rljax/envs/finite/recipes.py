@@ -7,7 +7,7 @@ from typing import Any
 
 import jax.scipy.special
 import numpy as np
-import scipy.special
+import scipy  # It loads scipy.special on first use.
 
 from rljax.core.checks import as_numbers, is_concrete
 from rljax.core.fields import FINITE, Kind

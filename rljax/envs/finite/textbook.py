@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.special
+import scipy  # It loads scipy.special on first use.
 
 from rljax.core.checks import as_size
 from rljax.core.fields import FRACTION, NON_NEGATIVE
