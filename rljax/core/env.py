@@ -175,7 +175,7 @@ class Env:
     @property
     def observation_space(self) -> Any:
         """A `Discrete`, a `Box`, or a dict or tuple of them. Observations may leave its bounds."""
-        return as_space(self.gymnax_env.observation_space(self.params))
+        return as_space(support.observation_space(self.gymnax_env, self.params))
 
     def action_mask(self, state: Any) -> jax.Array | None:
         """Which discrete actions are allowed, as bool [A]. None for continuous actions."""

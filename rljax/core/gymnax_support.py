@@ -110,6 +110,13 @@ _SINGLE_PRECISION = {
 }
 
 
+def observation_space(gymnax_env: Any, params: Any) -> Any:
+    """The bandits pick a bound from a real and the time limit, which must then be real too."""
+    if getattr(gymnax_env, "name", "") in ("BernoulliBandit-misc", "GaussianBandit-misc"):
+        params = params.replace(max_steps_in_episode=params.max_steps_in_episode * 1.0)
+    return gymnax_env.observation_space(params)
+
+
 def _narrow(value: Any) -> Any:
     value = jnp.asarray(value)
     return value if is_key(value) else value.astype(jax.dtypes.canonicalize_dtype(value.dtype))

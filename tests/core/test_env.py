@@ -23,6 +23,7 @@ def roll(env, length=6, policy=None):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_gymnax_environment_traces_with_fixed_types(name, precision):
     steps = jax.eval_shape(roll, rljax.make(name))
+    assert jax.eval_shape(lambda env: env.observation_space, rljax.make(name)) is not None
     assert steps.reward.dtype == (np.float64 if precision else np.float32)
     assert steps.reward.shape == steps.terminated.shape == (6, 2)
 
