@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rljax.core.backend import UNROLL_LIMIT
 from rljax.core.fields import Positive, Size
 from rljax.core.struct import struct
 
@@ -144,8 +145,8 @@ class TileCoding(Basis):
         """The index of the tile that is on in each tiling."""
         tiling = jnp.arange(self.tilings, dtype=jnp.uint32)
         is_hashed = self.size(len(point)) < self.tilings * (self.tiles + 1) ** len(point)
-        index: Any = tiling
-        for axis in range(len(point)):
+
+        def extend(index: jax.Array, axis: Any) -> jax.Array:
             # Odd multiples keep the offsets off the diagonal.
             offset = (tiling * (2 * axis + 1) % self.tilings) / self.tilings
             tile = jnp.clip(jnp.floor(point[axis] * self.tiles + offset), 0, self.tiles)
@@ -153,6 +154,13 @@ class TileCoding(Basis):
             if is_hashed:
                 index = index * jnp.uint32(0x9E3779B1)
                 index ^= index >> 15
+            return index
+
+        if len(point) <= UNROLL_LIMIT:
+            index = functools.reduce(extend, range(len(point)), tiling)
+        else:  # Written out, an image would take minutes to trace.
+            axes = jnp.arange(len(point), dtype=jnp.uint32)
+            index = jax.lax.scan(lambda x, axis: (extend(x, axis), None), tiling, axes)[0]
         return (index % self.max_size if is_hashed else index).astype(jnp.int32)
 
     def __call__(self, point: jax.Array) -> jax.Array:

@@ -35,6 +35,13 @@ def test_tiles_are_shared_in_proportion_to_nearness(dimensions):
     assert max(here) < tiles.size(dimensions)
 
 
+def test_tiles_in_many_dimensions_are_the_same_in_a_loop_as_written_out(monkeypatch, precision):
+    point = jax.numpy.asarray(np.random.default_rng(0).random(20))
+    looped = rljax.features.TileCoding().active(point)
+    monkeypatch.setattr(rljax.features, "UNROLL_LIMIT", 20)
+    np.testing.assert_array_equal(looped, rljax.features.TileCoding().active(point))
+
+
 def test_unbounded_observations_stay_apart_inside_the_cube():
     scale = Encoding.of(rljax.make("CartPole-v1"), features.Fourier()).scale
     slow, fast = (scale(jnp.array([0, speed, 0, 0]))[1] for speed in (1.5, 3.0))
