@@ -149,7 +149,24 @@ def example_losses(policy: NetworkPolicy, observations: Any, actions: jax.Array)
 
 
 @struct
-class WithExamples(MixedLearner):
+class ExampleLearner(MixedLearner):
+    """What the wrappers that hold observations and their actions share."""
+
+    observations: Any
+    actions: Any
+
+    def __post_init__(self) -> None:
+        MixedLearner.__post_init__(self)
+        seen, actions = as_examples(self.observations, self.actions)
+        vars(self).update(observations=seen, actions=actions)
+
+    def check(self, env: Environment) -> None:
+        """Refuse examples that do not fit the environment."""
+        check_actions(self.actions, env.action_space)
+
+
+@struct
+class WithExamples(ExampleLearner):
     """The learner's actor also descends `weight` times its distance from supervised examples.
 
     The distance is the mean square of its best action's error, in half-widths of the box, or
@@ -161,20 +178,9 @@ class WithExamples(MixedLearner):
         batch_size: The examples drawn for each iteration.
     """
 
-    observations: Any
-    actions: Any
     _: KW_ONLY
     weight: Rate = 1.0
     batch_size: Size = 256
-
-    def __post_init__(self) -> None:
-        MixedLearner.__post_init__(self)
-        seen, actions = as_examples(self.observations, self.actions)
-        vars(self).update(observations=seen, actions=actions)
-
-    def check(self, env: Environment) -> None:
-        """Refuse examples that do not fit the environment."""
-        check_actions(self.actions, env.action_space)
 
     def init(self, key: jax.Array, env: Environment, policy: Any = None) -> MixedState:
         """The learner's start."""

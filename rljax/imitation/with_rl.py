@@ -13,7 +13,14 @@ from rljax.core.fields import NonNegative, Positive, Rate, Size, as_pytree_calla
 from rljax.core.policies import NetworkPolicy, as_observation
 from rljax.core.schedules import rate_at
 from rljax.core.struct import struct
-from rljax.deep.mixtures import MixedLearner, MixedState, as_examples, check_actions, example_losses
+from rljax.deep.mixtures import (
+    ExampleLearner,
+    MixedLearner,
+    MixedState,
+    as_examples,
+    check_actions,
+    example_losses,
+)
 from rljax.deep.settings import Penalty, penalty_of, with_params
 from rljax.models.regression import Descent, descend
 
@@ -21,24 +28,12 @@ _LOG_MULTIPLIER_RANGE = (-9.0, 9.0)
 
 
 @struct
-class CloningThenRL(MixedLearner, Descent):
+class CloningThenRL(ExampleLearner, Descent):
     """Fit the learner's actor to demonstrations, and then leave it to the learner.
 
     The loss is that of `WithExamples`, so a Gaussian keeps the learner's `initial_std` to explore
     with. Nothing stops RL from forgetting the teacher. The fields of `Descent` set the cloning.
     """
-
-    observations: Any
-    actions: Any
-
-    def __post_init__(self) -> None:
-        MixedLearner.__post_init__(self)
-        seen, actions = as_examples(self.observations, self.actions)
-        vars(self).update(observations=seen, actions=actions)
-
-    def check(self, env: Environment) -> None:
-        """Refuse examples that do not fit the environment."""
-        check_actions(self.actions, env.action_space)
 
     def init(self, key: jax.Array, env: Environment, policy: Any = None) -> MixedState:
         """The learner's start, from the clone."""
