@@ -144,8 +144,8 @@ def ideal_trpo(mdp: MDP, iterations: int, *, max_kl: Any = None, start: Any = No
         start: Probabilities, uniform by default.
 
     >>> mdp = MDP.from_dense([[[1.0], [1.0]]], [[0.0, 1.0]], discount=0.5)
-    >>> [round(x, 1) for x in ideal_trpo(mdp, 2, max_kl=0.1).returns.tolist()]
-    [1.0, 1.4, 1.8]
+    >>> [round(x, 2) for x in ideal_trpo(mdp, 2, max_kl=0.1).returns.tolist()]
+    [1.0, 1.43, 1.76]
     """
     if start is None:
         start = softmax_policy(mdp, np.zeros(as_mdp(mdp).rewards.shape[-2:]))
